@@ -1,0 +1,20 @@
+# The top row of Figure 2 in the Polyak paper. Run it with: polyak-exp run glm_low_snr
+title: Generalized linear model, no signal
+model: {name: glm, p: 2, sigma: 0.1}        # a name and its options; sigma is a standard deviation
+theta_star: [0, 0]                          # its length is the dimension
+n: {from: 1000, to: 100000, step: 1000}     # or a list, or {from, to, points} on a log scale
+seeds: 50                                   # each (seed, n) has its own data set and start point
+init: {radius: [0.5, 1]}                    # start at a random distance from theta_star
+optimizers:                                 # they all see the same data and start point
+  - {name: gd, step: 0.01}                  # the paper's baseline
+  - polyak                                  # is told the least loss f*
+  - adaptive_polyak                         # Algorithm 1, which searches for f*
+  - backtracking_polyak                     # needs no f* either
+  - minimizer                               # the exact answer: the statistical floor
+# Stop within 1/n of f*, in units of the noise. The rule holds no exponent, so it cannot force a slope.
+stop: {rule: excess_loss, tolerance: 1, max_iterations: 1e6}
+# A slope passes when its 95% interval lies within the tolerance. With no `optimizer`, all are checked.
+expect:
+  - {metric: radius, slope: -1/4, tolerance: 0.06}
+  - {metric: iterations, optimizer: gd, slope: 1/2, tolerance: 0.08}
+  - {metric: iterations, optimizer: [polyak, adaptive_polyak, backtracking_polyak], growth: log}

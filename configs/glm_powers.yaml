@@ -1,0 +1,18 @@
+# Corollary 1 of the Polyak paper for the links r^2, r^3 and r^4.
+title: Generalized linear model with higher powers
+model: {name: glm, sigma: 1}
+theta_star: [0, 0]
+n: {from: 1e4, to: 1e6, points: 9}
+seeds: 200                                  # the minimizer is often exactly 0, so its mean radius is noisy
+init: {radius: [0.5, 0.7]}                  # further out, step 0.01 is unstable at p = 4
+optimizers: [{name: gd, step: 0.01}, polyak, minimizer]
+# For odd p, gd can creep into the saddle at 0 and never reach f*, so the target is the loss at theta_star.
+stop: {rule: excess_loss, above: truth, max_iterations: 1e7}
+sweep: {model.p: [2, 3, 4]}
+expect:
+  - {metric: radius, slope: -1/(2*model.p), tolerance: 0.06}
+  - {metric: iterations, optimizer: gd, slope: (model.p - 1)/model.p, tolerance: 0.08}
+  - {metric: iterations, optimizer: polyak, growth: log}
+figure:
+  - {metric: iterations, split: model.p}
+  - {metric: radius, split: model.p}

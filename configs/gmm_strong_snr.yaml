@@ -1,0 +1,19 @@
+# The bottom row of Figure 3 in the Polyak paper. Run it with: polyak-exp run gmm_strong_snr
+title: Gaussian mixture, strong signal
+model: {name: gmm, sigma: 1}                # a name and its options; sigma is a standard deviation
+theta_star: [6, 6]                          # its length is the dimension
+n: {from: 1000, to: 100000, step: 1000}     # or a list, or {from, to, points} on a log scale
+seeds: 50                                   # each (seed, n) has its own data set and start point
+init: {radius: [1, 2]}                      # start at a random distance from theta_star
+optimizers:                                 # they all see the same data and start point
+  - em                                      # the paper's baseline
+  - polyak                                  # is told the least loss f*
+  - adaptive_polyak                         # Algorithm 1, which searches for f*
+  - backtracking_polyak                     # needs no f* either
+  - minimizer                               # the exact answer: the statistical floor
+# Stop within 1/n of f*, in units of the noise. The rule holds no exponent, so it cannot force a slope.
+stop: {rule: excess_loss, tolerance: 1, max_iterations: 1e6}
+# A slope passes when its 95% interval lies within the tolerance. With no `optimizer`, all are checked.
+expect:
+  - {metric: radius, slope: -1/2, tolerance: 0.06}
+  - {metric: iterations, growth: log}

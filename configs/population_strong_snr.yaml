@@ -1,0 +1,16 @@
+# The bottom row of Figure 1. Section 4.1 calls gradient descent sub-linear here, but both methods are linear.
+title: Strong signal
+model: glm
+theta_star: [2, 1]
+n: population
+init: {theta: [2.3, 0.6]}
+optimizers: [gd, polyak]
+stop: {rule: radius, scale: 1e-10, max_iterations: 1e4}
+trace: true
+sweep:
+  paired:
+    model.name: [glm, gmm, mlr]
+    optimizers.gd.step: [0.01, 0.3, 0.3]
+expect:
+  - {metric: radius, against: iteration, growth: geometric}
+figure: {metric: radius, against: iteration, split: model.name}

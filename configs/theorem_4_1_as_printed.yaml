@@ -1,0 +1,13 @@
+# With the step η of its statement, Theorem 4.1 fails on the single example x = y = 1.
+title: Networks with the printed step
+model: {name: two_layer, loss: exp, width: 4, alpha: 0.9}
+data: {name: basis, depth: 1}
+optimizers: {name: risk_adaptive, eta: 1}
+stop: {rule: budget, max_iterations: 10}
+trace: true
+sweep: {model.as_printed: [true, false]}
+expect:
+  - {bound: theorem_4_1, where: {model.as_printed: true}, fails: true}
+  - {bound: theorem_d_2, where: {model.as_printed: true}, fails: true}
+  - {bound: theorem_4_1, where: {model.as_printed: false}}
+figure: {metric: log_risk_best, against: iteration, bound: theorem_4_1}

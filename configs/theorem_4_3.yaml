@@ -1,0 +1,18 @@
+# Theorem 4.3 on general losses. It fails as printed, and still fails once its sign and its constant are corrected.
+title: The four losses
+model: {name: linear_classifier, degree: 2}
+data: {name: lopsided, margin: 0.6}
+n: 100
+optimizers:
+  - {name: risk_adaptive, eta: 1e4}
+  - {name: derivative_adaptive, eta: 1e4}
+stop: {rule: budget, max_iterations: 1e4}
+trace: true
+sweep: {model.loss: [exp, logistic, polynomial, semicircle]}
+expect:
+  - {bound: theorem_4_3, where: {model.loss: polynomial}, fails: true}
+  - {bound: theorem_4_3_corrected, where: {model.loss: polynomial}, fails: true}
+  - {bound: theorem_4_3_corrected, where: {model.loss: exp}}
+  - {bound: repaired_risk}
+  - {bound: repaired_derivative}
+figure: {metric: log_risk_best, against: iteration, bound: repaired_derivative, split: model.loss}

@@ -1,0 +1,10 @@
+# The other lower bound for batch methods, on data with only n = depth examples.
+title: Difference chain
+model: {name: linear_classifier, loss: exp}
+data: difference_chain
+optimizers: [{name: risk_adaptive, eta: 1e6}, batch_perceptron, dual_momentum]
+stop: {rule: separated}
+sweep: {data.depth: [8, 12, 16, 24, 32, 48, 64]}
+expect:
+  - {bound: theorem_c_1}
+figure: {metric: iterations, against: 1/margin, bound: theorem_c_1}

@@ -1,0 +1,33 @@
+"""Measure the convergence rates of optimizers and check them against theory. See docs/api.md."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from polyak_exp.api.measuring import Diagnosis, TableFit, diagnose, fit
+    from polyak_exp.api.result import Result
+    from polyak_exp.api.reviewing import Combined, check, plot, report
+    from polyak_exp.api.running import run, run_all
+    from polyak_exp.core.optimizer import optimizer
+    from polyak_exp.core.problem import Examples, Model
+    from polyak_exp.core.run import Run, evaluate
+    from polyak_exp.errors import InputError, PolyakError
+
+__all__ = [
+    "Combined", "Diagnosis", "Examples", "InputError", "Model", "PolyakError", "Result", "Run", "TableFit", "check",
+    "diagnose", "evaluate", "fit", "optimizer", "plot", "report", "run", "run_all",
+]  # fmt: skip
+
+# Lightest first: a name is imported on first use, so that --help and a plug-in do not wait for pandas.
+_MODULES = ("errors", "core.run", "core.optimizer", "core.problem", "api.running", "api.reviewing", "api.measuring")
+
+
+def __getattr__(name: str) -> Any:
+    for module in _MODULES if name in __all__ else ():
+        if (found := getattr(importlib.import_module(f"{__name__}.{module}"), name, None)) is not None:
+            return found
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

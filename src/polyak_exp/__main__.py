@@ -1,0 +1,3 @@
+from polyak_exp.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""From saved tables to summaries, slope fits and verdicts."""

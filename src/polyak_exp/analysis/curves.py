@@ -1,0 +1,145 @@
+"""Selecting curves from saved tables: a metric along one axis, for one optimizer and one value of each other axis."""
+
+import functools
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from polyak_exp.config.expectations import ITERATION, Panel, Selection
+from polyak_exp.core.jit import Matrix, Vector
+from polyak_exp.inputs.formulas import formula
+from polyak_exp.results.saved import Saved
+
+
+def number_text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    return (
+        str(int(value))
+        if value % 1 == 0 and abs(value) < 1e6
+        else f"{value:.6g}".replace("e+0", "e").replace("e+", "e").replace("e-0", "e-")
+    )
+
+
+def group_text(group: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key}={number_text(value)}" for key, value in group.items())
+
+
+@dataclass
+class Curve:
+    optimizer: str
+    group: dict[str, Any]  # the other axes, where they vary
+    x: Vector
+    values: Matrix  # a row a seed and a column a point; NaN where a run gave no value
+    runs: pd.DataFrame = field(default_factory=pd.DataFrame)  # the rows of runs.csv behind it
+
+    @functools.cached_property
+    def counts(self) -> Vector:
+        return np.isfinite(self.values).sum(axis=0).astype(float)
+
+    @functools.cached_property
+    def means(self) -> Vector:
+        with np.errstate(all="ignore"):
+            return np.nansum(self.values, axis=0) / self.counts
+
+    @functools.cached_property
+    def errors(self) -> Vector:
+        """The Monte Carlo standard error of each mean."""
+        with np.errstate(all="ignore"):
+            return np.sqrt(np.nansum((self.values - self.means) ** 2, axis=0) / (self.counts - 1) / self.counts)
+
+
+def evaluate(text: Any, frame: pd.DataFrame, saved: Saved) -> Vector:
+    """A formula on each row. A name is a column, or else a constant of the config."""
+    parsed = formula(text)
+    columns = {name: pd.to_numeric(frame[name], errors="coerce") for name in parsed.names if name in frame}
+    return np.broadcast_to(parsed(ChainMap(columns, saved.constants)), len(frame))
+
+
+def narrow(frame: pd.DataFrame, selection: Selection) -> pd.DataFrame:
+    chosen = np.ones(len(frame), bool)
+    for key, wanted in {**selection.where, "optimizer": selection.optimizers}.items():
+        if wanted is not None:
+            chosen &= frame[key].isin(wanted).to_numpy()
+    return frame if chosen.all() else frame[chosen]
+
+
+def selected_runs(saved: Saved, selection: Selection) -> pd.DataFrame:
+    """The chosen runs, with whether each met its stopping rule. Under a budget, so did one that came to rest."""
+    runs = narrow(saved.runs, selection)
+    if selection.on_trace or "iterations" in formula(selection.metric or 0).names:
+        runs = runs[runs["optimizer"].map(saved.optimizers) != "minimizer"]
+    return runs.assign(finished=runs["status"].isin(["converged", *["stationary"] * saved.manifest["budgeted"]]))
+
+
+def axes_of(saved: Saved) -> list[list[str]]:
+    """Paired keys share an axis. Where the data fixes its own size, n is a measurement and not an axis."""
+    has_own_axis = "n" in saved.manifest["config"] and not any("n" in axis for axis in saved.axes)
+    return [["n"]] * has_own_axis + saved.axes
+
+
+def shortened(saved: Saved, group: dict[str, Any]) -> dict[str, Any]:
+    """A group without the paired keys that earlier ones already determine."""
+    return {key: value for key, value in group.items() if key not in _redundant_keys(saved)}
+
+
+@functools.lru_cache(maxsize=1)
+def _redundant_keys(saved: Saved) -> set[str]:
+    redundant = set()
+    for axis in (axis for axis in saved.axes if len(axis) > 1):
+        steps = saved.runs[axis].drop_duplicates()
+        distinct = [1, *(len(steps[axis[: length + 1]].drop_duplicates()) for length in range(len(axis)))]
+        redundant |= {key for index, key in enumerate(axis) if distinct[index + 1] == distinct[index]}
+    return redundant
+
+
+def _split_axes(saved: Saved, against: str) -> tuple[list[str], list[str]]:
+    """The keys that move along a curve, and those that tell curves apart."""
+    names, axes = formula(against).names, axes_of(saved)
+    along = [axis for axis in axes if names & set(axis)]
+    if ITERATION in names:
+        along = []
+    elif not along and names & {"n", "margin"}:  # measured on the data, so they move with its options
+        for prefix in ("data.margin", "data", "n"):
+            along = along or [axis for axis in axes if any(key.startswith(prefix) for key in axis)]
+    others = [key for axis in axes if axis not in along for key in axis]
+    return [key for axis in along for key in axis], [key for key in others if saved.runs[key].nunique() > 1]
+
+
+def _groups(frame: pd.DataFrame, keys: list[str]) -> Iterator[tuple[tuple[Any, ...], pd.DataFrame]]:
+    return iter(frame.groupby(keys, sort=False, dropna=False))
+
+
+def curves(saved: Saved, selection: Selection) -> list[Curve]:
+    """In the config's order of optimizers, then in the order of the other axes."""
+    along, others = _split_axes(saved, selection.against)
+    runs, keys = selected_runs(saved, selection), ["optimizer", *others]
+    frame = runs
+    if selection.on_trace and saved.traces is not None:
+        extra = runs.assign(optimum=runs["loss"] - runs["excess_loss"]) if not saved.classifies else runs
+        extra = extra[[*saved.keys, "seed", "margin" if saved.classifies else "optimum"]]
+        frame, along = narrow(saved.traces, selection).merge(extra, on=[*saved.keys, "seed"]), [ITERATION]
+        frame = frame if saved.classifies else frame.assign(excess_loss=frame["loss"] - frame["optimum"])
+    in_words = isinstance(selection, Panel) and selection.against in saved.manifest["text_columns"]
+    x = pd.factorize(frame[selection.against])[0] if in_words else evaluate(selection.against, frame, saved)
+    frame = frame[list(dict.fromkeys([*keys, *along, "seed"]))].assign(x=x, y=evaluate(selection.metric, frame, saved))
+    if selection.range:
+        frame = frame[frame["x"].between(*selection.range)]
+    parts, result = dict(_groups(frame, keys)), []
+    for key, own in _groups(runs, keys):
+        part = parts.get(key, frame[:0])
+        point = part.groupby(along, sort=False, dropna=False).ngroup().to_numpy() if along else np.zeros(len(part), int)
+        seeds, seed = np.unique(part["seed"], return_inverse=True)
+        values = np.full((len(seeds), point.max(initial=-1) + 1), np.nan)
+        values[seed, point] = part["y"]
+        spots = part["x"].groupby(point).agg(["min", "max", "mean"]).to_numpy(float)
+        positions = np.where(spots[:, 0] == spots[:, 1], spots[:, 0], spots[:, 2])
+        order = np.argsort(positions, kind="stable")
+        own = own if selection.on_trace or not selection.range else own.loc[part.index]
+        result.append(Curve(key[0], dict(zip(others, key[1:], strict=True)), positions[order], values[:, order], own))
+    rank = {label: index for index, label in enumerate(saved.optimizers)}
+    return sorted(result, key=lambda curve: rank.get(curve.optimizer, len(rank)))

@@ -1,0 +1,91 @@
+"""Findings as a table for the terminal, Markdown or LaTeX."""
+
+import math
+import re
+from fractions import Fraction
+
+from polyak_exp.analysis.findings import Finding
+
+Cells = list[list[str]]  # the first row is the header
+_LATEX = {
+    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
+    ">": r"\textgreater{}", "|": r"\textbar{}", "Õ": r"$\tilde{O}$", "w̄": r"$\bar{w}$", "²": "$^2$", "⁴": "$^4$",
+    "₂": "$_2$", "−": "$-$", "[": "{[}", "]": "{]}", **{symbol: "\\" + symbol for symbol in "&%$#_{}"},
+    **{symbol: f"$\\{name}$" for symbol, name in {
+        "≤": "le", "≥": "ge", "±": "pm", "·": "cdot", "×": "times", "√": "surd", "ℓ": "ell", "‖": "|", "α": "alpha",
+        "β": "beta", "γ": "gamma", "ε": "varepsilon", "η": "eta", "θ": "theta", "κ": "kappa", "σ": "sigma",
+        "φ": "phi", "Ω": "Omega", "Θ": "Theta",
+    }.items()},
+}  # fmt: skip
+
+
+def fraction_text(value: float) -> str:
+    """−1/4 for −0.25, and a decimal where no small fraction is exact."""
+    near = Fraction(value).limit_denominator(12) if math.isfinite(value) else None
+    return str(near) if near is not None and abs(near - value) < 1e-9 else f"{value:.4g}"
+
+
+def measured_text(finding: Finding, digits: int = 3) -> str:
+    if math.isnan(finding.slope):
+        return ""
+    slope, low, high = (
+        f"{round(value, digits) + 0.0:.{digits}f}" for value in (finding.slope, finding.low, finding.high)
+    )
+    interval = f" [{low}, {high}]" if finding.high > finding.low else ""
+    return f"{'rate ' * (finding.kind == 'rate')}{slope}{interval}"
+
+
+def _predicted(finding: Finding) -> str:
+    text = (
+        finding.expected
+        if isinstance(finding.expected, str)
+        else f"{fraction_text(finding.expected)} ± {finding.tolerance:g}"
+    )
+    return f"not: {text}" if finding.expected_to_fail else text
+
+
+def cells(findings: list[Finding]) -> Cells:
+    """The columns that say something about these findings."""
+    columns = {
+        "optimizer": [finding.optimizer for finding in findings],
+        "where": [finding.group for finding in findings],
+        "metric": [finding.metric for finding in findings],
+        "against": [finding.against for finding in findings],
+        "claim": [finding.claim for finding in findings],
+        "predicted": [_predicted(finding) for finding in findings],
+        "measured [95%]": [measured_text(finding) for finding in findings],
+        "verdict": [finding.verdict for finding in findings],
+        "note": [finding.reason for finding in findings],
+    }
+    kept = [[name, *(" ".join(text.split()) for text in values)] for name, values in columns.items() if any(values)]
+    return [list(row) for row in zip(*kept, strict=True)]
+
+
+def plain_table(table: Cells) -> str:
+    """Aligned columns. A long note goes under its row, so that the table fits a terminal."""
+    notes = [row[-1] if index and table[0][-1] == "note" else "" for index, row in enumerate(table)]
+    rows = [row[:-1] for row in table] if any(notes) else table
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return "\n".join(line + f"\n    {note}" * bool(note) for line, note in zip(lines, notes, strict=True))
+
+
+def markdown_table(table: Cells) -> str:
+    rows = [[re.sub(r"([\\|<>*`$&]|\](?=\()|\b_|_\b)", r"\\\1", text) for text in row] for row in table]
+    return "".join(
+        f"| {' | '.join(row)} |\n" for row in [*rows[:1], *[["---"] * len(row) for row in rows[:1]], *rows[1:]]
+    )
+
+
+def latex_table(table: Cells) -> str:
+    """A booktabs tabular. The notes are left out, being too long for a page."""
+    if not table:
+        return ""
+    symbols = re.compile("|".join(map(re.escape, sorted(_LATEX, key=len, reverse=True))))
+    rows = [row[: -1 if table[0][-1] == "note" else None] for row in table]
+    rows = [[re.sub(r"(?<![\w)])-(?=\d)", "−", text) for text in row] for row in rows]
+    header, *body = (
+        " & ".join(symbols.sub(lambda found: _LATEX[found[0]], text) for text in row) + r" \\" for row in rows
+    )
+    lines = [f"\\begin{{tabular}}{{{'l' * len(rows[0])}}}", r"\toprule", header, r"\midrule", *body, r"\bottomrule"]
+    return "\n".join([*lines, "\\end{tabular}\n"])

@@ -1,0 +1,44 @@
+"""One row of fits.csv."""
+
+import math
+from dataclasses import dataclass, fields
+
+PASS, FAIL, INCONCLUSIVE = "pass", "fail", "inconclusive"
+
+
+@dataclass
+class Finding:
+    optimizer: str
+    metric: str
+    against: str
+    slope: float = math.nan  # for the kind "rate", the factor by which the metric changes per unit of the axis
+    low: float = math.nan
+    high: float = math.nan
+    expected: float | str = ""
+    verdict: str = ""  # empty where nothing was predicted
+    kind: str = "slope"
+    group: str = ""
+    tolerance: float = math.nan
+    points: int = 0
+    seeds: int = 0
+    runs: int = 0
+    unfinished: int = 0
+    expected_to_fail: bool = False
+    reason: str = ""
+    claim: str = ""
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        return self.optimizer, self.metric, self.against, self.kind, self.group
+
+    def decide(self, holds: bool, reason: str = "") -> None:
+        """Record a definite answer. A claim that is expected to fail passes when it does."""
+        self.verdict = PASS if holds != self.expected_to_fail else FAIL
+        prefix = ("expected to fail, but it holds" if holds else "fails as expected") if self.expected_to_fail else ""
+        self.reason = ": ".join(filter(None, (prefix, reason)))
+
+    def leave_open(self, reason: str) -> None:
+        self.verdict, self.reason = INCONCLUSIVE, reason
+
+
+COLUMNS = [field.name for field in fields(Finding)]

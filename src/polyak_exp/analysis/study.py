@@ -1,0 +1,104 @@
+"""Everything that is concluded from one results folder."""
+
+import dataclasses
+
+import pandas as pd
+
+from polyak_exp.analysis.curves import Curve, axes_of, curves
+from polyak_exp.analysis.findings import COLUMNS, INCONCLUSIVE, Finding
+from polyak_exp.analysis.inequalities import judge_runs
+from polyak_exp.analysis.verdicts import fit_curve, judge_curve
+from polyak_exp.config.columns import columns_for
+from polyak_exp.config.expectations import ITERATION, Panel, Selection
+from polyak_exp.core.run import STATUSES
+from polyak_exp.models.bounds import BOUNDS
+from polyak_exp.results.saved import Saved
+
+QUANTILES = (0.1, 0.5, 0.9)
+Series = list[tuple[Curve, list[Finding]]]  # a panel's curves, each with the findings about it
+
+
+def summarize(saved: Saved) -> pd.DataFrame:
+    """Per optimizer and grid point: means, Monte Carlo standard errors, quantiles and the count of each status."""
+    metrics = ["iterations", *columns_for(saved.classifies).runs]
+    frame = saved.runs[saved.keys].join(saved.runs[metrics].astype(float))
+    groups = frame.assign(**{status: saved.runs["status"] == status for status in STATUSES}).groupby(
+        saved.keys, sort=False
+    )
+    statistics = {"mean": groups[metrics].mean(), "se": groups[metrics].sem()}
+    statistics |= {f"q{round(100 * share)}": groups[metrics].quantile(share) for share in QUANTILES}
+    columns = {f"{metric}_{name}": table[metric] for metric in metrics for name, table in statistics.items()}
+    return pd.DataFrame({"runs": groups.size(), **columns}).join(groups[list(STATUSES)].sum()).reset_index()
+
+
+def default_panels(saved: Saved) -> list[Panel]:
+    """The main metrics along the first axis that varies, then whatever else is predicted or traced."""
+    fitted = [item for item in saved.expectations if item.is_fit]
+    varying = [axis[0] for axis in axes_of(saved) if saved.runs[axis[0]].nunique() > 1]
+    numeric = [key for key in varying if key not in saved.manifest["text_columns"]]
+    first = "log_risk" if saved.classifies else "radius" if saved.runs["radius"].notna().any() else "loss"
+    pairs: list[tuple[str | None, str]] = []
+    if "n" in numeric or saved.traces is None:
+        against = next((item.against for item in fitted if not item.on_trace), (numeric or varying or ["n"])[0])
+        metrics = [] if saved.manifest["budgeted"] or not saved.runs["iterations"].count() else ["iterations"]
+        pairs += [(metric, against) for metric in metrics + [first] * (not (saved.classifies and metrics))]
+    pairs += [(item.metric, item.against) for item in fitted]
+    panels = [Panel(metric=metric, against=against) for metric, against in dict.fromkeys(pairs)]
+    if saved.traces is not None and saved.classifies:
+        drawn = {BOUNDS[item.bound].quantity: item.bound for item in saved.expectations if item.bound}
+        metrics = dict.fromkeys(["log_risk", *(name for name in drawn if name in saved.traces and name != ITERATION)])
+        panels += [Panel(metric=metric, against=ITERATION, bound=drawn.get(metric)) for metric in metrics]
+    elif saved.traces is not None:
+        metrics = ["excess_loss", "radius"][: 1 + (first == "radius")]
+        panels += [Panel(metric=metric, against=ITERATION) for metric in metrics if (metric, ITERATION) not in pairs]
+    if saved.traces is not None and "n" in numeric:  # the traces of every n would fill a panel
+        largest = {"n": [saved.runs["n"].max()]}
+        panels = [panel.model_copy(update={"where": largest}) if panel.on_trace else panel for panel in panels]
+    return panels
+
+
+class Study:
+    """The findings of the expectations, then plain fits of the other curves in the figure."""
+
+    def __init__(self, saved: Saved) -> None:
+        self.saved = saved
+        self.findings: list[Finding] = []
+        about: dict[tuple[object, ...], list[Finding]] = {}
+        selected: dict[str, list[Curve]] = {}
+
+        def curves_of(item: Selection) -> list[Curve]:
+            key = repr((item.metric, item.against, item.where, item.range))
+            if key not in selected:
+                selected[key] = curves(saved, item.model_copy(update={"optimizer": None}))
+            return [curve for curve in selected[key] if curve.optimizer in (item.optimizers or [curve.optimizer])]
+
+        for expectation in saved.expectations:
+            found = [] if expectation.is_fit else judge_runs(saved, expectation)
+            for curve in curves_of(expectation) if expectation.is_fit else ():
+                found.append(judge_curve(saved, expectation, curve))
+                about.setdefault(
+                    (expectation.metric, expectation.against, curve.optimizer, *curve.group.items()), []
+                ).append(found[-1])
+            nothing = Finding(
+                "", expectation.metric or expectation.bound or "", expectation.against, verdict=INCONCLUSIVE
+            )
+            self.findings += found or [dataclasses.replace(nothing, reason="no run matches this expectation")]
+
+        self.panels: list[tuple[Panel, Series]] = []
+        for panel in saved.panels or default_panels(saved):
+            series = []
+            logarithmic = not (panel.metric or "").startswith("log_")
+            for curve in curves_of(panel):
+                key = (panel.metric, panel.against, curve.optimizer, *curve.group.items())
+                fits = logarithmic and not panel.on_trace and panel.against not in saved.manifest["text_columns"]
+                if key not in about and fits and panel.metric != "loss" and panel.x_scale in (None, "log"):
+                    about[key] = [fit_curve(saved, panel, curve)]
+                    self.findings += about[key] if curve.x.size > 1 else []
+                series.append((curve, about.get(key, [])))
+            self.panels.append((panel, series))
+
+
+def findings_table(findings: list[Finding]) -> pd.DataFrame:
+    """In an order that does not depend on the config's order of optimizers."""
+    ordered = sorted(findings, key=lambda finding: finding.key[:3])
+    return pd.DataFrame([dataclasses.astuple(finding) for finding in ordered], columns=COLUMNS)

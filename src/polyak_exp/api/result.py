@@ -1,0 +1,103 @@
+"""A finished experiment: its tables, verdicts and figure."""
+
+import functools
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from polyak_exp.analysis import export
+from polyak_exp.analysis.findings import PASS, Finding
+from polyak_exp.analysis.study import Study, findings_table, summarize
+from polyak_exp.results.folder import write_csv, write_text
+from polyak_exp.results.saved import Saved
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from polyak_exp.plotting.figures import Style
+
+
+def write_frame(path: Path, frame: pd.DataFrame) -> None:
+    write_csv(path, list(frame.columns), frame.itertuples(index=False, name=None))
+
+
+class Fitted:
+    """Fits, in each of the forms that they are shown in."""
+
+    findings: list[Finding]
+
+    @property
+    def fits(self) -> pd.DataFrame:
+        """The rows of fits.csv."""
+        return findings_table(self.findings)
+
+    def to_markdown(self) -> str:
+        return export.markdown_table(export.cells(self.findings))
+
+    def to_latex(self) -> str:
+        return export.latex_table(export.cells(self.findings))
+
+    def __str__(self) -> str:
+        return export.plain_table(export.cells(self.findings))
+
+    def _repr_markdown_(self) -> str:
+        return self.to_markdown()
+
+    def figure(self, style: "Style" = None) -> "Figure":
+        raise NotImplementedError
+
+    def save_figure(self, stem: Path, style: "Style" = None) -> None:
+        from polyak_exp.plotting.figures import save, styled
+
+        with styled(style):
+            save(self.figure(style), stem)
+
+    def _write_fits(self, folder: Path) -> None:
+        write_frame(folder / "fits.csv", self.fits)
+        write_text(folder / "fits.md", self.to_markdown())
+        write_text(folder / "fits.tex", self.to_latex())
+
+
+class Result(Fitted):
+    """Open a results folder. It is refitted from its CSVs, with no simulation and none of the config's code."""
+
+    def __init__(self, folder: str | Path) -> None:
+        saved = Saved(Path(folder))
+        self.folder, self.name, self.title, self.manifest = saved.folder, saved.name, saved.title, saved.manifest
+        self.runs: pd.DataFrame = saved.runs
+        self.traces: pd.DataFrame | None = saved.traces
+        self.bounds: pd.DataFrame | None = saved.bounds
+        self.study = Study(saved)
+        self.findings = self.study.findings
+
+    @functools.cached_property
+    def summary(self) -> pd.DataFrame:
+        return summarize(self.study.saved)
+
+    @property
+    def errors(self) -> pd.DataFrame:
+        """The runs that raised an error."""
+        return self.runs[self.runs["status"] == "error"]
+
+    @property
+    def passed(self) -> bool:
+        """Whether something was predicted, all of it passed, and no run raised an error."""
+        return {finding.verdict for finding in self.findings} - {""} == {PASS} and self.errors.empty
+
+    def figure(self, style: "Style" = None) -> "Figure":
+        """A new Matplotlib figure, which pyplot does not manage."""
+        from polyak_exp.plotting.figures import compose, styled, views
+
+        with styled(style):
+            return compose(views(self.study), self.title)
+
+    def write(self, plot: bool = True, style: "Style" = None) -> None:
+        """Write the summary, the fits and the figure into the folder."""
+        write_frame(self.folder / "summary.csv", self.summary)
+        self._write_fits(self.folder)
+        if plot:
+            self.save_figure(self.folder / "figure", style)
+
+    def __repr__(self) -> str:
+        return f"<Result {self.name}: {len(self.runs):,} runs in {self.folder}>"

@@ -1,0 +1,100 @@
+"""Working with finished results: redrawing, combining, checking and reporting."""
+
+import io
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from polyak_exp.analysis import baseline as baselines
+from polyak_exp.analysis.findings import PASS
+from polyak_exp.api.result import Fitted, Result
+from polyak_exp.errors import InputError
+from polyak_exp.results.folder import locked, read_manifest, write_text
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from polyak_exp.plotting.figures import Style
+
+Source = Result | str | Path
+
+
+def _open(source: Source) -> Result:
+    return source if isinstance(source, Result) else Result(source)
+
+
+def plot(folder: str | Path, *, style: "Style" = None) -> Result:
+    """Refit a results folder and redraw its figure."""
+    read_manifest(Path(folder))  # before the lock, which would leave a file in someone else's folder
+    with locked(Path(folder)):
+        result = Result(folder)
+        result.write(style=style)
+    return result
+
+
+class Combined(Fitted):
+    """The panels and the predictions of several results, as one figure and one table."""
+
+    def __init__(self, sources: Sequence[Source], columns: int | None = None) -> None:
+        self.results, self.columns = list(map(_open, sources)), columns
+        self.findings = [finding for result in self.results for finding in result.findings if finding.verdict]
+
+    def figure(self, style: "Style" = None) -> "Figure":
+        from polyak_exp.plotting.figures import compose, styled, views
+
+        with styled(style):
+            return compose(
+                [view for result in self.results for view in views(result.study, titled=True)], "", self.columns
+            )
+
+    def write(self, stem: str | Path, style: "Style" = None) -> None:
+        """Write stem.png, .pdf and .svg, and the table as stem.md and .tex."""
+        stem = Path(stem).with_suffix("") if Path(stem).suffix in (".png", ".pdf", ".svg") else Path(stem)
+        self.save_figure(stem, style)
+        write_text(stem.with_name(f"{stem.name}.md"), self.to_markdown())
+        write_text(stem.with_name(f"{stem.name}.tex"), self.to_latex())
+
+
+def check(
+    sources: Sequence[Source], *, baseline: str | Path | None = None, record: str | Path | None = None
+) -> list[str]:
+    """What stands between these results and a clean pass. With nothing in the way, `record` writes a new baseline."""
+    results, problems = list(map(_open, sources)), []
+    recorded = baselines.read_baseline(Path(baseline)) if baseline else None
+    for result in results:
+        for finding in result.findings:
+            if finding.verdict not in ("", PASS):
+                what = ", ".join(filter(None, (finding.optimizer, finding.metric, finding.group)))
+                problems.append(f"{result.name}: {what}: {finding.verdict}: {finding.reason}")
+        if not result.errors.empty:
+            problems.append(f"{result.name}: {len(result.errors)} runs raised an error")
+        if recorded is not None:
+            problems += baselines.drifts(result.name, result.findings, recorded)
+        elif not record and not any(finding.verdict for finding in result.findings):
+            problems.append(f"{result.name}: there is nothing to check; add `expect` to its config, or give --baseline")
+    if record and not problems:
+        baselines.record(Path(record), [(result.name, result.findings) for result in results])
+    return problems
+
+
+def _picture(result: Result, style: "Style") -> bytes:
+    """The folder's own figure, unless its runs are newer or another style is asked for."""
+    file = result.folder / "figure.png"
+    if not style and file.exists() and file.stat().st_mtime >= (result.folder / "runs.csv").stat().st_mtime:
+        return file.read_bytes()
+    picture = io.BytesIO()
+    result.figure(style).savefig(picture, format="png", dpi=200)
+    return picture.getvalue()
+
+
+def report(sources: Sequence[Source], out: str | Path | None = None, *, style: "Style" = None) -> Path:
+    """Write one HTML page. By default it goes into the folder of a single result, or beside the first of several."""
+    from polyak_exp.plotting.report import render
+
+    results = list(map(_open, sources))
+    page = Path(out or (results[0].folder if len(results) == 1 else results[0].folder.parent))
+    page = page / "report.html" if page.is_dir() or not page.suffix else page
+    if page.exists() and page.stat().st_size and b'content="polyak-exp"' not in page.read_bytes()[:300]:
+        raise InputError(f"{page}: exists and is not a report; choose another --out")
+    write_text(page, render([(result.study, _picture(result, style)) for result in results], page))
+    return page

@@ -1,0 +1,216 @@
+"""The command line. Each command imports what it needs, so that `--help` and errors are quick."""
+
+import gc
+import io
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from polyak_exp.errors import InputError, PolyakError
+
+if TYPE_CHECKING:
+    from polyak_exp.api.result import Result
+
+app = typer.Typer(
+    help="Measure the convergence rates of optimizers and check them against theory.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+Folders = Annotated[list[Path], Argument(metavar="DIR...", help="Results folders.")]
+Overrides = Annotated[list[str] | None, Option("--set", metavar="KEY=YAML", help="Change a dotted key. Repeatable.")]
+Style = Annotated[str | None, Option(help="A Matplotlib style name or file.")]
+NoPlot = Annotated[bool, Option("--no-plot", help="Do not draw the figure.")]
+Out = Annotated[Path | None, Option(metavar="DIR", help="Where to write. By default a folder in results/.")]
+
+
+def _show(result: "Result") -> None:
+    statuses = ", ".join(f"{count:,} {status}" for status, count in result.runs["status"].value_counts().items())
+    print(f"\n{result.title}: {statuses}")
+    if result.findings:
+        print(result)
+    if len(result.runs) <= 12 and "estimate" in result.runs and "loss" in result.runs:
+        for row in result.runs.itertuples():
+            print(f"{row.optimizer}, seed {row.seed}: loss {row.loss:.8g}, estimate {row.estimate}")
+    elif not result.findings:
+        means = [column for column in result.summary if column.endswith("_mean")][:2]
+        print(result.summary[[*result.study.saved.keys, *means]].to_string(index=False, max_rows=40, na_rep=""))
+    for (label, message), runs in list(result.errors.groupby(["optimizer", "message"], sort=False))[:20]:
+        which = "; ".join(f"n={row.n}, seed={row.seed}" for row in runs.head(5).itertuples())
+        print(f"error in {len(runs)} runs of {label} ({which}{'; ...' * (len(runs) > 5)}): {message}", file=sys.stderr)
+    print(f"Results are in {result.folder}", flush=True)
+
+
+@app.command()
+def run(
+    configs: Annotated[list[str], Argument(metavar="CONFIG...", help="YAML files, or names of bundled configs.")],
+    out: Out = None,
+    overrides: Overrides = None,
+    jobs: Annotated[int | None, Option(help="How many workers. By default one a core.")] = None,
+    no_plot: NoPlot = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Check the config and count the runs.")] = False,
+    fresh: Annotated[bool, Option("--fresh", help="Discard the stored runs first.")] = False,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
+    style: Style = None,
+) -> None:
+    """Sweep, write the CSVs, fit, draw and print the verdicts."""
+    from polyak_exp.api.running import forecast, run_all
+    from polyak_exp.config.loader import parse_overrides
+
+    changes, failed = parse_overrides(overrides or []), False
+    if dry_run:
+        for item in forecast(configs, out=out, overrides=changes, jobs=jobs, fresh=fresh, local=not scheduler):
+            print(item)
+        return
+    for result in run_all(configs, out=out, overrides=changes, jobs=jobs, plot=not no_plot, fresh=fresh,
+                          scheduler=scheduler, style=style):  # fmt: skip
+        _show(result)
+        failed |= not result.errors.empty
+    raise typer.Exit(int(failed))
+
+
+@app.command()
+def plot(
+    folders: Folders,
+    combine: Annotated[Path | None, Option(metavar="STEM", help="Write one figure and table for all folders.")] = None,
+    columns: Annotated[int | None, Option(min=1, help="Panels in a row of the combined figure.")] = None,
+    style: Style = None,
+) -> None:
+    """Refit and redraw from the saved CSVs."""
+    from polyak_exp.api import reviewing
+
+    if combine:
+        reviewing.Combined(folders, columns).write(combine, style)
+        print(f"Wrote {combine} as PNG, PDF and SVG, and its table as Markdown and LaTeX")
+    for folder in [] if combine else folders:
+        _show(reviewing.plot(folder, style=style))
+
+
+@app.command()
+def check(
+    folders: Folders,
+    baseline: Annotated[Path | None, Option(metavar="FILE", help="Also compare the slopes with these.")] = None,
+    record: Annotated[Path | None, Option(metavar="FILE", help="If all pass, write the slopes as a baseline.")] = None,
+) -> None:
+    """Exit 0 only if every expectation passes."""
+    from polyak_exp.api import reviewing
+
+    results = [reviewing.Result(folder) for folder in folders]
+    problems = reviewing.check(results, baseline=baseline, record=record)
+    count = sum(bool(finding.verdict) for result in results for finding in result.findings)
+    print(
+        "\n".join(problems) or f"All {count} expectations pass{', and the slopes match the baseline' * bool(baseline)}."
+    )
+    raise typer.Exit(int(bool(problems)))
+
+
+@app.command()
+def report(
+    folders: Folders,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="By default report.html, in or beside the folders.")
+    ] = None,
+    style: Style = None,
+) -> None:
+    """Write one self-contained HTML page."""
+    from polyak_exp.api import reviewing
+
+    print(f"Wrote {reviewing.report(folders, out, style=style)}")
+
+
+@app.command()
+def diagnose(
+    config: Annotated[str, Argument(metavar="CONFIG", help="A YAML file, or the name of a bundled config.")],
+    out: Out = None,
+    overrides: Overrides = None,
+    n: Annotated[int, Option(help="The size of each data set.")] = 20_000,
+    seeds: Annotated[int, Option(help="How many data sets.")] = 32,
+    no_plot: NoPlot = False,
+    style: Style = None,
+) -> None:
+    """Estimate a model's alpha and gamma, and the rates that they predict."""
+    from polyak_exp.api import measuring
+    from polyak_exp.config.loader import parse_overrides
+
+    diagnosis = measuring.diagnose(config, overrides=parse_overrides(overrides or []), n=n, seeds=seeds)
+    print(diagnosis)
+    diagnosis.write(folder := out or Path("results", diagnosis.name), not no_plot, style)
+    print(f"The diagnosis is in {folder}")
+
+
+@app.command()
+def fit(
+    table: Annotated[Path, Argument(metavar="CSV", help="A table of measurements.")],
+    x: Annotated[str, Option(metavar="COLUMN")],
+    y: Annotated[str, Option(metavar="COLUMN")],
+    by: Annotated[str | None, Option(metavar="COLUMN", help="Fit each value of this column separately.")] = None,
+    decimal: Annotated[str | None, Option(help="The decimal mark, if the file leaves it open.")] = None,
+    out: Out = None,
+    no_plot: NoPlot = False,
+    style: Style = None,
+) -> None:
+    """Fit and plot log-log slopes in any table."""
+    from polyak_exp.api import measuring
+
+    result = measuring.fit(table, x, y, by, decimal=decimal)
+    print(str(result).replace("optimizer", f"{'series':<9}", 1))
+    result.write(folder := out or Path("results", f"{table.stem}_fit"), not no_plot, style)
+    print(f"Results are in {folder}")
+
+
+@app.command("list")
+def list_components(
+    schema: Annotated[bool, Option("--schema", help="Print the JSON Schema of a config instead.")] = False,
+) -> None:
+    """Show the components with their options, and the bundled configs."""
+    import json
+
+    from polyak_exp.config.catalogue import catalogue
+    from polyak_exp.config.schema import config_schema
+
+    print(json.dumps(config_schema(), indent=1, ensure_ascii=False) if schema else catalogue())
+
+
+@app.command()
+def init(
+    name: Annotated[Path, Argument(help="Writes NAME.yaml, and NAME.py for a plug-in.")] = Path("experiment"),
+    kind: Annotated[str | None, Option(help="config (the default), optimizer, model or data.")] = None,
+) -> None:
+    """Write a commented starter config, or a plug-in with its config."""
+    from polyak_exp.config.starters import KINDS, write_starter
+
+    kind = kind or (str(name) if str(name) in KINDS else "optimizer" if name.suffix == ".py" else "config")
+    files = write_starter(name.with_name(f"my_{name}") if str(name) in KINDS else name, kind)
+    print(f"Wrote {' and '.join(map(str, files))}. Run it with: polyak-exp run {files[0]}")
+
+
+def main() -> None:
+    """Exit 0 on success, 1 on a failure, 2 on bad input and 130 when interrupted."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    gc.set_threshold(100_000)  # the big imports would otherwise spend a fifth of their time in the collector
+    try:
+        app()
+    except (PolyakError, MemoryError) as error:
+        print(f"error: {error or 'out of memory'}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except (KeyboardInterrupt, SystemExit) as error:
+        if isinstance(error, SystemExit) and error.code != 130:
+            raise
+        print(
+            "\nInterrupted. Finished runs are kept: run the same command, without --fresh, to resume.",
+            file=sys.stderr,
+            flush=True,
+        )
+        os._exit(130)  # a thread may still be compiling
+    finally:
+        gc.freeze()  # nothing is gained by collecting at exit

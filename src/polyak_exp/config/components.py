@@ -1,0 +1,140 @@
+"""Turning `{name: ..., option: ...}` into a model, optimizer, generator or rule, whether built in or the user's."""
+
+import dataclasses
+import functools
+import inspect
+import typing
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import Field, create_model
+
+from polyak_exp.config import fingerprints
+from polyak_exp.config.plugins import Plugins
+from polyak_exp.config.sections import Section, at, show
+from polyak_exp.core.optimizer import Optimizer, optimizer
+from polyak_exp.core.problem import Classifier, Model
+from polyak_exp.core.stopping import RULES
+from polyak_exp.errors import InputError, describe, suggest
+from polyak_exp.models import MODELS
+from polyak_exp.models.generators import GENERATORS
+from polyak_exp.optimizers import OPTIMIZERS
+
+BUILT_IN: dict[str, dict[str, Any]] = {"model": MODELS, "optimizers": OPTIMIZERS, "data": GENERATORS, "stop": RULES}
+SUPPLIED = ("rng", "n")  # arguments that come from the runner
+
+
+@dataclass(frozen=True)
+class Part:
+    """A component with its options checked and its defaults filled in."""
+
+    name: str
+    target: Any  # a Model, Optimizer or Rule, or a generator function
+    options: dict[str, Any]
+    code: str  # a hash of its sources
+    built_in: bool
+    label: str = ""
+
+    @property
+    def identity(self) -> list[Any]:
+        return [self.name if self.built_in else "", self.code, self.options]
+
+    @property
+    def built_in_name(self) -> str:
+        return self.name if self.built_in else ""
+
+
+def parameters(target: Any) -> list[inspect.Parameter]:
+    """The arguments of a component that a config can set."""
+    if isinstance(target, Model):
+        return []
+    found = target.parameters if isinstance(target, Optimizer) else inspect.signature(target).parameters.values()
+    supplied = () if isinstance(target, type) else ("rng",) if isinstance(target, Optimizer) else SUPPLIED
+    return [
+        item for item in found if item.name not in supplied and item.kind not in (item.VAR_POSITIONAL, item.VAR_KEYWORD)
+    ]
+
+
+@functools.lru_cache(maxsize=256)
+def options_schema(target: Any) -> type[Section]:
+    """A component's signature as a schema. An option without a type takes that of its default."""
+    function = target.function if isinstance(target, Optimizer) else target
+    annotated = function.__init__ if isinstance(function, type) and not dataclasses.is_dataclass(function) else function
+    try:
+        hints = typing.get_type_hints(annotated, include_extras=True)
+    except (NameError, TypeError):
+        hints = {}
+    fields: dict[str, Any] = {}
+    for index, item in enumerate(parameters(target)):
+        guess = {float: float, int: int | float, bool: bool, str: str}.get(type(item.default), Any)
+        default = ... if item.default is item.empty else item.default
+        fields[f"option_{index}"] = (hints.get(item.name, guess), Field(default, alias=item.name))
+    return create_model("Options", __base__=Section, **fields)
+
+
+def display_name(name: Any) -> str:
+    """What a component is called where it has no label."""
+    if isinstance(name, str):
+        return name.rpartition(":")[2] if ".py:" in name else name.strip().lower().replace("-", "_").replace(" ", "_")
+    name = name.function if isinstance(name, Optimizer) else name
+    return getattr(name, "__name__", type(name).__name__)
+
+
+class Components:
+    """Resolves the components of one config, each distinct one once."""
+
+    def __init__(self, plugins: Plugins) -> None:
+        self.plugins = plugins
+        self._found: dict[tuple[str, Any], tuple[Any, str, bool]] = {}
+
+    def find(self, kind: str, name: Any) -> tuple[Any, str, bool]:
+        """The component of that name, the hash of its code, and whether it is built in."""
+        key = (kind, name if isinstance(name, str) else id(name))
+        if key not in self._found:
+            self._found[key] = self._find(kind, name)
+        return self._found[key]
+
+    def _find(self, kind: str, name: Any) -> tuple[Any, str, bool]:
+        known, sources = BUILT_IN[kind], ""
+        if isinstance(name, str) and (".py" not in name or kind == "stop"):
+            if display_name(name) not in known:
+                raise InputError(f"unknown name '{name}'; {suggest(name, known)}")
+            target = known[display_name(name)]
+            module = (target.function if isinstance(target, Optimizer) else target).__module__
+            return target, fingerprints.of_modules(module.removeprefix("polyak_exp.")), True
+        target = name
+        if isinstance(name, str):
+            target, sources = self.plugins.load(name)
+        if kind == "stop" or (kind != "model" and not callable(target)):
+            raise InputError(f"expected a name or a function, not {show(target)}")
+        kinds = target.__mro__ if isinstance(target, type) else type(target).__mro__
+        if kind == "model" and not {Model, Classifier} & set(kinds):
+            raise InputError(f"a model is a name or a subclass of polyak_exp.Model, not {show(target)}")
+        if kind == "optimizers":
+            target = target if isinstance(target, Optimizer) else optimizer(target)
+            if len(inspect.signature(target.function).parameters) < 2:
+                raise InputError("an optimizer takes (run, theta) and then its options")
+        # A user's code can call or extend any built-in part.
+        package = fingerprints.of_modules("models.__init__", "optimizers.__init__")
+        return target, fingerprints.digest(sources, fingerprints.of_object(target), package), False
+
+    def resolve(self, kind: str, mapping: dict[str, Any], path: str) -> Part:
+        options = dict(mapping)
+        with at(path):
+            if (name := options.pop("rule" if kind == "stop" else "name", None)) is None:
+                raise ValueError("needs a name")
+            target, code, built_in = self.find(kind, name)
+        label = options.pop("label", None) if kind == "optimizers" else None
+        if not isinstance(label, str | int | float | None) or (label is not None and not str(label).strip()):
+            raise InputError(f"{path}.label: expected some text, not {show(label)}")
+        schema = options_schema(Model if isinstance(target, Model) else target)
+        checked = schema.parse(options, path)
+        options = {field.alias or key: getattr(checked, key) for key, field in schema.model_fields.items()}
+        if isinstance(target, type) and kind != "data":
+            try:
+                target = target(**options)
+            except Exception as error:
+                raise InputError(f"{path}: {error if built_in else describe(error)}") from None
+        return Part(
+            display_name(name), target, options, code, built_in, str(display_name(name) if label is None else label)
+        )

@@ -1,0 +1,89 @@
+"""Predictions and figure panels. Both select curves from the saved tables in the same way."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from polyak_exp.config.sections import Section
+from polyak_exp.core.options import Positive
+from polyak_exp.inputs.formulas import formula
+
+ITERATION = "iteration"
+Scale = Literal["linear", "log", "symlog"]
+Formula = float | str
+Interval = Annotated[list[float], Field(min_length=2, max_length=2)]
+
+
+class Selection(Section):
+    """`metric` against `against`, for each optimizer and each combination of the other axes."""
+
+    metric: str | None = None
+    against: str = "n"
+    optimizer: str | list[str] | None = None
+    where: dict[str, Any] = {}
+    range: Interval | None = None
+    bound: str | None = None
+
+    @field_validator("metric", "against", "bound")
+    @classmethod
+    def _lower(cls, text: str | None) -> str | None:
+        return text and text.strip().lower()
+
+    @property
+    def optimizers(self) -> list[str] | None:
+        return [self.optimizer] if isinstance(self.optimizer, str) else self.optimizer
+
+    @property
+    def on_trace(self) -> bool:
+        return ITERATION in formula(self.against).names
+
+
+class Expectation(Selection):
+    """One prediction: a slope, a rate, a kind of growth, a theorem's bound, or a limit on every run."""
+
+    slope: Formula | None = None
+    rate: Formula | None = None
+    tolerance: Positive | None = None
+    growth: Literal["log", "geometric"] | None = None
+    at_least: Formula | None = None
+    at_most: Formula | None = None
+    fails: bool = False
+    claim: str = ""
+
+    @property
+    def is_limit(self) -> bool:
+        return self.at_least is not None or self.at_most is not None
+
+    @property
+    def is_fit(self) -> bool:
+        return not (self.bound or self.is_limit)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        kinds = [self.slope is not None, self.rate is not None, bool(self.growth), bool(self.bound), self.is_limit]
+        if sum(kinds) != 1:
+            raise ValueError("give exactly one of slope, rate, growth, bound, or at_least and at_most")
+        if any(kinds[:2]) != (self.tolerance is not None):
+            raise ValueError("a slope or a rate needs a tolerance, and nothing else takes one")
+        if bool(self.bound) == bool(self.metric):
+            raise ValueError("a bound takes no metric" if self.bound else "metric is required")
+        return self
+
+
+class Panel(Selection):
+    """One panel of the figure, or with `split` one for each value of a swept key."""
+
+    title: str | None = None
+    split: str | None = None
+    slopes_by: str | None = None
+    x_scale: Scale | None = None
+    y_scale: Scale | None = None
+    x_label: str | None = None
+    y_label: str | None = None
+    y_range: Interval | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.metric:
+            raise ValueError("metric is required")
+        return self

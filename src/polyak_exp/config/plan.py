@@ -1,0 +1,84 @@
+"""A checked experiment: all that the runner needs, and nothing left to refuse."""
+
+import functools
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from polyak_exp.config.cases import Case
+from polyak_exp.config.components import Part, display_name
+from polyak_exp.config.expectations import Expectation, Panel
+from polyak_exp.config.grids import Size
+from polyak_exp.config.plugins import Sources
+from polyak_exp.inputs.numbers import typed
+
+
+def printable(value: Any) -> Any:
+    """A config value in JSON's types, with numbers as numbers."""
+    if isinstance(value, dict):
+        text = ("title", "label", "claim", "path", "target", "features", "positive", "negative", "optimizer")
+        return {key: item if key in text and isinstance(item, str) else printable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [printable(item) for item in value]
+    try:
+        return typed(value) if isinstance(value, str | int | float | None) else display_name(value)
+    except ValueError:
+        return str(value)
+
+
+def cell(value: Any) -> int | float | str:
+    """A swept value as it stands in a table."""
+    value = printable(value["label"] if isinstance(value, dict) and "label" in value else value)
+    return value if isinstance(value, str | int | float) and not isinstance(value, bool) else json.dumps(value)
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One combination of swept values."""
+
+    swept: dict[str, int | float | str]
+    case: Case
+    sizes: list[Size]
+    optimizers: list[Part]
+
+    @property
+    def identity(self) -> list[Any]:
+        return [self.case.key, self.sizes, *(part.identity for part in self.optimizers)]
+
+
+@dataclass
+class Plan:
+    name: str
+    origin: str  # the file, for messages
+    title: str
+    config: dict[str, Any]  # resolved, for the manifest
+    settings: list[Setting]
+    seeds: list[int]
+    trace: bool
+    axes: list[list[str]]  # the swept keys, with paired ones together
+    constants: dict[str, float]
+    sources: Sources
+    notes: list[str]  # what the user should know before the sweep, such as how labels were read
+    expectations: list[Expectation] = field(default_factory=list)
+    panels: list[Panel] = field(default_factory=list)
+
+    @property
+    def classifies(self) -> bool:
+        return self.settings[0].case.classifies
+
+    @property
+    def swept_keys(self) -> list[str]:
+        return [key for axis in self.axes for key in axis if key != "n"]
+
+    @functools.cached_property
+    def text_keys(self) -> list[str]:
+        """The swept keys whose columns hold text."""
+        return [key for key in self.swept_keys if any(isinstance(setting.swept[key], str) for setting in self.settings)]
+
+    @functools.cached_property
+    def labels(self) -> list[str]:
+        return list(dict.fromkeys(part.label for setting in self.settings for part in setting.optimizers))
+
+    @property
+    def runs(self) -> int:
+        return len(self.seeds) * sum(len(setting.sizes) * len(setting.optimizers) for setting in self.settings)

@@ -1,0 +1,88 @@
+"""The base of every validated part of a config: readable errors, and numbers however they are written."""
+
+import contextlib
+import functools
+import types
+import typing
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from polyak_exp.errors import InputError, suggest
+from polyak_exp.inputs.numbers import typed
+
+
+@contextlib.contextmanager
+def at(key: str) -> Iterator[None]:
+    """Report any fault in the block as one of this key, or of this file."""
+    try:
+        yield
+    except (ValueError, InputError) as error:
+        raise InputError(f"{key}: {error}" if key else str(error)) from None
+
+
+def _leaves(hint: Any) -> set[Any]:
+    """The scalar types and literal words that an annotation accepts, at any depth."""
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    if origin is Literal:
+        return {Literal, *arguments}
+    if origin is Annotated:
+        return _leaves(arguments[0])
+    return set().union(*map(_leaves, arguments)) if arguments else {hint} - {types.NoneType, Ellipsis}
+
+
+def _convert(value: Any, leaves: set[Any]) -> Any:
+    if isinstance(value, list):
+        return [_convert(item, leaves) for item in value]
+    if leaves == {str}:
+        return str(value) if isinstance(value, int | float) else value
+    if Literal in leaves and isinstance(value, str) and value.lower() in leaves:
+        return value.lower()
+    result = typed(value)
+    if isinstance(result, bool) and not leaves & {bool, Any}:
+        raise ValueError(f"'{value}' is a truth value, which does not fit here")
+    return result
+
+
+def show(value: Any) -> str:
+    return "nothing" if value is None else repr(value)[:80]
+
+
+class Section(BaseModel):
+    """A mapping with known keys."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, arbitrary_types_allowed=True, defer_build=True,
+        protected_namespaces=(),
+    )  # fmt: skip
+
+    @classmethod
+    @functools.cache
+    def _keys(cls) -> dict[str, tuple[str, set[Any]]]:
+        fields = {field.alias or name: field for name, field in cls.model_fields.items()}
+        return {key.lower(): (key, _leaves(field.annotation)) for key, field in fields.items()}
+
+    @classmethod
+    def parse(cls, mapping: Any, path: str) -> Self:
+        """Validate `mapping`, which stands at the dotted `path`."""
+        if not isinstance(mapping, dict):
+            raise InputError(f"{path}: expected a mapping with {', '.join(cls._keys())}, not {show(mapping)}")
+        values = {}
+        for key, value in mapping.items():
+            with at(f"{path}.{key}".lstrip(".")):
+                if key.lower() not in cls._keys():
+                    spacing = "put a space after the colon" if ":" in key else ""
+                    raise ValueError(f"unknown key; {spacing or suggest(key, cls._keys())}")
+                name, leaves = cls._keys()[key.lower()]
+                values[name] = _convert(value, leaves)
+        try:
+            return cls.model_validate(values)
+        except ValidationError as errors:
+            error = errors.errors()[0]
+            message = error["msg"].removeprefix("Value error, ").replace("Input should", "should").split(", unable")[0]
+            if error["type"] == "missing":
+                message = "is required"
+            elif error["type"] != "value_error":
+                message += f", not {show(error['input'])}"
+            raise InputError(f"{'.'.join([path, *map(str, error['loc'][:1])]).lstrip('.')}: {message}") from None

@@ -1,0 +1,46 @@
+"""The errors that the tool reports without a traceback."""
+
+import difflib
+import sysconfig
+import traceback
+from collections.abc import Iterable
+from pathlib import Path
+
+PACKAGE = Path(__file__).parent
+LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")})
+
+
+class PolyakError(Exception):
+    """The root of every error that this package raises on purpose."""
+
+
+class InputError(PolyakError):
+    """A config, data file, plug-in or folder cannot be used as it is."""
+
+
+class StorageError(PolyakError):
+    """Results could not be written."""
+
+
+def is_library(file: str) -> bool:
+    """Whether a source file belongs to this package, Python or an installed library, and so not to the user."""
+    return file.startswith((*LIBRARIES, str(PACKAGE) + "/", "<frozen")) or "site-packages" in Path(file).parts
+
+
+def describe(error: BaseException) -> str:
+    """One line for an exception, pointing at the last line of the user's own code that it passed through."""
+    if isinstance(error, PolyakError):
+        return str(error)
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not is_library(frame.filename)]
+    # The first frames are those of whoever called the tool; compiled extensions give relative file names.
+    frames = [frame for frame in frames if not frame.filename.endswith((".pyx", ".pxd"))]
+    place = f"{Path(frames[-1].filename).name}, line {frames[-1].lineno}: " if frames else ""
+    return f"{place}{type(error).__name__}: {' '.join(str(error).split())[:1000]}"
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """The closing words of a message about an unknown name."""
+    choices = list(choices)
+    if near := difflib.get_close_matches(word.lower(), choices, n=1):
+        return f"did you mean '{near[0]}'?"
+    return f"choose from {', '.join(choices[:40])}" if choices else "none is expected here"

@@ -1,0 +1,99 @@
+"""The checks that need data or the machine, made before the sweep starts."""
+
+import contextlib
+from pathlib import Path
+
+import numpy as np
+
+from polyak_exp.config.cases import Case
+from polyak_exp.config.datasets import Dataset
+from polyak_exp.config.grids import Size
+from polyak_exp.config.plan import Plan
+from polyak_exp.config.sections import at
+from polyak_exp.core.jit import Vector
+from polyak_exp.core.problem import Problem
+from polyak_exp.core.vectors import random_direction
+from polyak_exp.errors import InputError
+from polyak_exp.experiment.instances import EstimationInstance, as_examples, data_margin
+
+PROCESS_BYTES = 2e8  # an idle worker process
+
+
+def available_memory() -> float:
+    """The free memory, or the limit of this container or batch job if that is less."""
+    import psutil
+
+    available = float(psutil.virtual_memory().available)
+    with contextlib.suppress(OSError):
+        group = Path(Path("/proc/self/cgroup").read_text().rpartition("::")[2].strip().lstrip("/"))
+        for folder in (group, *group.parents):
+            with contextlib.suppress(OSError, ValueError):
+                available = min(available, int(("/sys/fs/cgroup" / folder / "memory.max").read_text()))
+    return available
+
+
+def affordable_jobs(plan: Plan, jobs: int | None) -> int:
+    """As many of the wanted workers as fit in memory. Refuses a plan whose largest run does not fit alone."""
+    need, n = max(((s.case.memory(s.sizes[-1]), s.sizes[-1]) for s in plan.settings), key=lambda pair: pair[0])
+    available = 0.9 * available_memory()
+    if need > available:
+        raise InputError(
+            f"{plan.origin}: n: one run at n = {n} needs about {need / 1e9:,.1f} GB of memory, "
+            f"and {available / 1e9:,.1f} GB is available"
+        )
+    if jobs is None:
+        from loky import cpu_count  # it respects affinity and container limits
+
+        jobs = cpu_count()
+    return max(1, min(jobs, int(available // (need + PROCESS_BYTES))))
+
+
+def gradient_mismatch(problem: Problem, point: Vector, direction: Vector) -> tuple[float, float] | None:
+    """The claimed and the measured slope along `direction`, if no step size reconciles them."""
+    loss, gradient = problem(point)
+    claimed, scale = float(gradient @ direction), float(np.linalg.norm(point)) or 1.0
+    measured = []
+    for step in scale * 10.0 ** np.arange(-2, -8, -1):
+        measured.append((problem(point + step * direction)[0] - problem(point - step * direction)[0]) / (2 * step))
+        allowance = 1e-4 * np.linalg.norm(gradient) + 1e-15 * abs(loss) / step
+        if not np.isfinite(loss) or abs(measured[-1] - claimed) <= allowance:
+            return None
+    return claimed, measured[3]
+
+
+def check_model(case: Case, n: Size) -> None:
+    """Test a user's gradient against finite differences, and that the data depends on the seed alone."""
+    rng = np.random.default_rng(0)
+    try:
+        first, again = (EstimationInstance(case, n, 0, np.zeros(1)) for _ in range(2))
+        problem, dimension = first.problems[0], first.start.size
+        values = problem(first.start)[0], again.problems[0](first.start)[0]
+        reach = 0.3 * (float(np.linalg.norm(first.start - first.centre)) or 1.0)
+        points = [first.start + reach * random_direction(rng, dimension) for _ in range(3)]
+        mismatches = [gradient_mismatch(problem, point, random_direction(rng, dimension)) for point in points]
+    except Exception:
+        return  # the runs themselves report what it raises
+    if not np.isclose(*values, rtol=1e-9, atol=0, equal_nan=True):
+        raise InputError(f"{case.model.name} gave two losses for one seed; draw random numbers only from `rng`")
+    for claimed, measured in filter(None, mismatches):
+        code = getattr(case.model.target.loss, "__code__", None)
+        place = f" ({Path(code.co_filename).name}, line {code.co_firstlineno})" if code else ""
+        raise InputError(
+            f"the gradient of {case.model.name}.loss{place} is wrong: along a random direction it gives "
+            f"the slope {claimed:.6g}, but finite differences of the loss give {measured:.6g}"
+        )
+
+
+def check_cases(plan: Plan) -> None:
+    checked = set()
+    for setting in plan.settings:
+        case = setting.case
+        if not case.classifies and not case.model.built_in and (key := repr(case.model.identity)) not in checked:
+            checked.add(key)
+            with at(f"{plan.origin}: model"), np.errstate(all="ignore"):
+                check_model(case, setting.sizes[0])
+        if case.classifies and isinstance(case.data, Dataset) and setting.sizes[-1] == len(case.data.features):
+            with at(f"{plan.origin}: data: {case.data.description.split(':')[0]}"):
+                margin = data_margin(case, as_examples((case.data.features, case.data.target)))
+            if not margin and (note := "the data is not separable, so no theorem covers these runs") not in plan.notes:
+                plan.notes.append(note)

@@ -1,0 +1,20 @@
+"""The versions that a result depends on."""
+
+import functools
+import platform
+from importlib.metadata import version
+
+from polyak_exp.config import fingerprints
+
+
+@functools.cache
+def packages() -> dict[str, str]:
+    names = ("polyak-exp", "numpy", "numba", "scipy", "pandas", "matplotlib")
+    return {"python": platform.python_version()} | {name: version(name) for name in names}
+
+
+@functools.cache
+def engine() -> str:
+    """A hash of the code and the libraries that every run passes through."""
+    sources = fingerprints.of_modules("experiment.instances", "experiment.monitor", "core.native")
+    return fingerprints.digest(sources, [packages()[name] for name in ("numpy", "numba", "scipy")])

@@ -1,0 +1,41 @@
+"""Numbers in table cells, where a comma or a point can be either the decimal mark or a thousands separator."""
+
+import re
+from collections.abc import Iterable
+
+_SYMBOLS = str.maketrans(
+    {"−": "-", "–": "-", "'": "", "’": "", "_": "", " ": "", "\xa0": "", "\u202f": "", "\u2009": ""}
+)
+_GROUPED = re.compile(r"\d[ '’\xa0\u202f\u2009](?!\d{3}(?!\d))")
+
+
+def _pattern(decimal: str, thousands: str) -> re.Pattern[str]:
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{thousands}]\d{{3}})+)"
+    return re.compile(rf"[+-]?(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][+-]?\d+)?%?", re.ASCII)
+
+
+_PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+
+
+def parse_cell(text: str, decimal: str) -> float | None:
+    """The number in a cell under the given decimal mark, or None."""
+    text = text.strip()
+    if _GROUPED.search(text.removesuffix("%").rstrip()):  # "1 2" is two numbers, not twelve
+        return None
+    if text[:1] + text[-1:] == "()":  # an accountant's minus sign
+        text = "-" + text[1:-1]
+    text = text.translate(_SYMBOLS)
+    if not _PATTERNS[decimal].fullmatch(text):
+        return None
+    plain = text.replace("," if decimal == "." else ".", "").replace(",", ".")
+    return float(plain[:-1]) / 100 if plain.endswith("%") else float(plain)
+
+
+def is_number(text: str) -> bool:
+    return any(parse_cell(text, decimal) is not None for decimal in ".,")
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The mark that most cells prove, or None if every number reads both ways."""
+    votes = sum((parse_cell(cell, ".") is not None) - (parse_cell(cell, ",") is not None) for cell in cells)
+    return "." if votes > 0 else "," if votes < 0 else None

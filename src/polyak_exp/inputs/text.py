@@ -1,0 +1,28 @@
+"""Reading a text file, and comparing the names in it."""
+
+import unicodedata
+from pathlib import Path
+
+from polyak_exp.errors import InputError
+
+
+def read_text(path: Path, limit: int) -> str:
+    """The text of a file in any of the encodings that editors and spreadsheets save."""
+    from charset_normalizer import from_bytes
+
+    try:
+        with path.open("rb") as file:
+            raw = b"" if (large := path.stat().st_size > limit) else file.read(limit + 1)
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path}: cannot be read: {getattr(error, 'strerror', error)}") from None
+    if large or len(raw) > limit:
+        raise InputError(f"{path}: larger than the limit of {limit:,} bytes")
+    best = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100, language_threshold=2).best()
+    if best is None or "\0" in (text := str(best)):
+        raise InputError(f"{path}: not a text file; save it as UTF-8 text, or from a spreadsheet as CSV")
+    return text
+
+
+def fold(name: object) -> str:
+    """A name without the differences that people do not see: case, outer spaces and how accents are encoded."""
+    return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())

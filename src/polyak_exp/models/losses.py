@@ -1,0 +1,117 @@
+"""The four classification losses in the log domain. Risks reach exp(−1e6), far below the smallest float."""
+
+import math
+
+import numpy as np
+
+from polyak_exp.core.jit import Vector, compiled
+from polyak_exp.models.elementary import exp_negative, log1p_positive, log1p_ratio
+
+LOSSES = ("exp", "logistic", "polynomial", "semicircle")
+EXP, LOGISTIC, POLYNOMIAL, SEMICIRCLE = range(4)
+
+
+@compiled
+def log_scales(loss: int, degree: float, least: float) -> tuple[float, float]:
+    """The logs of what `weigh` divides ℓ and |ℓ′| by, so that neither underflows at the least margin."""
+    if loss == EXP:
+        return -least, -least
+    shift = max(least, 0.0)
+    if loss == LOGISTIC:
+        return -shift, -shift
+    if loss == POLYNOMIAL:
+        return -degree * math.log1p(shift), -(degree + 1) * math.log1p(shift)
+    return 0.0, 0.0
+
+
+@compiled(inline=True)
+def _above(margin: float, shift: float) -> float:
+    """|margin − shift|, out of reach of the vectorized caller's reordering."""
+    return abs(margin - shift)
+
+
+@compiled(vectorized=True)
+def weigh(loss: int, degree: float, least: float, margins: Vector, counts: Vector) -> tuple[float, float]:
+    """Replace each margin by count·|ℓ′|, and return the sums of count·ℓ and of those, all scaled as `log_scales` says.
+
+    The counts stay outside the exponential, so that powers of two cancel exactly on the hard data sets.
+    """
+    total = mass = 0.0
+    shift = max(least, 0.0)
+    if loss == EXP:
+        for index in range(margins.size):
+            margins[index] = counts[index] * exp_negative(_above(margins[index], least))
+            total += margins[index]
+        return total, total
+    if loss == LOGISTIC:
+        floor = exp_negative(shift)
+        for index in range(margins.size):
+            margin = margins[index]
+            scaled = exp_negative(_above(margin, shift))
+            decay = scaled * floor
+            inverse = 1.0 / ((1.0 + decay) * (2.0 + decay))
+            value = scaled * log1p_ratio(decay, inverse * (1.0 + decay)) - (margin if margin < 0 else 0.0)
+            slope = counts[index] * ((1.0 if margin < 0 else scaled) * inverse * (2.0 + decay))
+            total, mass, margins[index] = total + counts[index] * value, mass + slope, slope
+    elif loss == POLYNOMIAL:
+        for index in range(margins.size):
+            margin = margins[index]
+            excess = _above(margin, shift) / (1.0 + shift)
+            power = exp_negative(degree * log1p_positive(excess))
+            falling = power / (1.0 + excess)
+            slope = counts[index] * (degree * (2.0 - falling if margin < 0 else falling))
+            value = power - (2 * degree * margin if margin < 0 else 0.0)
+            total, mass, margins[index] = total + counts[index] * value, mass + slope, slope
+    else:
+        for index in range(margins.size):
+            margin = margins[index]
+            root = math.sqrt(margin * margin + 4.0)
+            value = (root - margin) / 2 if margin < 0 else 2 / (root + margin)
+            slope = counts[index] * (value / root)
+            total, mass, margins[index] = total + counts[index] * value, mass + slope, slope
+    return total, mass
+
+
+@compiled
+def transform(loss: int, degree: float, least: float, scaled_risk: float) -> tuple[float, float]:
+    """φ = −ℓ⁻¹(L) and h = |ℓ′(ℓ⁻¹(L))|, with L and h scaled as `log_scales` says. Then ∇φ = ∇L/h."""
+    risk_scale, slope_scale = log_scales(loss, degree, least)
+    log_risk = math.log(scaled_risk) + risk_scale
+    if loss == EXP:
+        return log_risk, scaled_risk
+    risk = math.exp(log_risk)
+    if loss == LOGISTIC:
+        ratio = -math.expm1(-risk) / risk if log_risk > -37 else 1.0
+        return risk + log_risk + math.log(ratio), scaled_risk * ratio
+    if loss == SEMICIRCLE:
+        return 2 * math.sinh(log_risk), 1 / (1 + risk**-2)
+    if log_risk <= 0:
+        return -math.expm1(-log_risk / degree), degree * math.exp(log_risk * (degree + 1) / degree - slope_scale)
+    # The paper's inverse is wrong for L > 1. Newton's method from above is monotone, as the function is convex.
+    phi = (risk - 1) / degree
+    for _ in range(100):
+        slope = 2 * degree - degree * (1 + phi) ** (-degree - 1)
+        lower = phi - (2 * degree * phi + (1 + phi) ** -degree - risk) / slope
+        if not lower < phi:
+            break
+        phi = lower
+    return phi, 2 * degree - degree * (1 + phi) ** (-degree - 1)
+
+
+def log_loss(loss: str, degree: float, margins: Vector) -> Vector:
+    """ln ℓ in NumPy, for the theorems' bounds."""
+    if loss == "exp":
+        return -margins
+    if loss == "logistic":
+        return np.where(margins > 37, -margins, np.log(np.logaddexp(0, -np.minimum(margins, 37))))
+    if loss == "semicircle":
+        return -np.arcsinh(margins / 2)
+    falling = -degree * np.log1p(np.abs(margins))
+    return np.where(margins < 0, np.log(2 * degree * np.abs(margins) + np.exp(falling)), falling)
+
+
+def lipschitz_constant(loss: str, degree: float, n: float) -> float:
+    """The Lipschitz constant C of φ, from the paper's Example 1."""
+    if loss == "polynomial":
+        return math.exp(min(700.0, math.log(n) / degree))
+    return n + 1 if loss == "semicircle" else 1.0

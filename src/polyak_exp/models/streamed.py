@@ -1,0 +1,53 @@
+"""What the three statistical models share: data that arrives in chunks, and the reference solver's starts."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from polyak_exp.core.jit import Vector
+from polyak_exp.core.problem import Model, Problem
+from polyak_exp.core.vectors import random_direction
+
+CHUNK_VALUES = 2**16  # small enough to stay in cache between the draw and its use
+
+
+def chunk_sizes(n: int, dimension: int) -> Iterator[tuple[int, int]]:
+    """The first row and the length of each chunk."""
+    rows = max(256, CHUNK_VALUES // dimension)
+    return ((first, min(rows, n - first)) for first in range(0, n, rows))
+
+
+class StreamedModel(Model):
+    """A built-in model on rows `(features, target)`, which never holds more of a sample than its kernel needs."""
+
+    compiled = True
+
+    def absorb(self, chunks: Iterable[Any], n: int, centre: Vector) -> Problem:
+        """The loss of the n rows in `chunks`, expanded about `centre`."""
+        raise NotImplementedError
+
+    def noise_radius(self, n: int, dimension: int) -> float:
+        """About how far the sample minimizer lies from θ* = 0."""
+        raise NotImplementedError
+
+    def problem(self, data: Any, centre: Vector) -> Problem:
+        features, target = data
+        spans = (slice(first, first + rows) for first, rows in chunk_sizes(*features.shape))
+        chunks = ((features[span], None if target is None else np.array(target[span])) for span in spans)
+        return self.absorb(chunks, len(features), centre)
+
+    def draw(self, rng: np.random.Generator, n: int, theta_star: Vector, tick: Callable[[], None]) -> Problem:
+        def chunks() -> Iterator[Any]:
+            for _, rows in chunk_sizes(n, theta_star.size):
+                tick()
+                yield self.sample(rng, rows, theta_star)
+
+        return self.absorb(chunks(), n, theta_star)
+
+    def starts(self, rng: np.random.Generator, n: int, theta_star: Vector, start: Vector) -> Iterable[Vector]:
+        # At the scale of the noise, which for an extreme sigma is nowhere near the run's start.
+        reach = self.noise_radius(n, start.size)
+        offsets = [reach * random_direction(rng, start.size) for _ in range(1 + self.restarts)]
+        mirrored = [] if self.symmetric else [-offset for offset in offsets]
+        return [theta_star, *(theta_star + offset for offset in offsets + mirrored)]

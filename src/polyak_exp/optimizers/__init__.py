@@ -1,0 +1,11 @@
+"""The built-in step rules, by their names in a config."""
+
+from polyak_exp.core.optimizer import Optimizer
+from polyak_exp.optimizers import coordinatewise, descent, online, polyak, reference, separable
+
+OPTIMIZERS: dict[str, Optimizer] = {
+    name: value
+    for module in (descent, polyak, coordinatewise, reference, separable, online)
+    for name, value in vars(module).items()
+    if isinstance(value, Optimizer)
+}

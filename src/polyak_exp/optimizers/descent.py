@@ -1,0 +1,51 @@
+"""Gradient steps whose lengths are fixed in advance."""
+
+import numpy as np
+
+from polyak_exp.core.jit import Vector, compiled
+from polyak_exp.core.optimizer import optimizer
+from polyak_exp.core.options import Fraction, Positive
+from polyak_exp.core.run import Run, em_direction, evaluate_into
+from polyak_exp.core.vectors import descend, norm
+
+
+@compiled(allocates=True)
+def scheduled_steps(run: Run, theta: Vector, step: float, growth: float) -> None:
+    """θ − step·growth^t·g, on whichever objective the optimizer declares."""
+    gradient = np.empty_like(theta)
+    while run.active:
+        evaluate_into(run, theta, gradient)
+        descend(theta, step, gradient)
+        step *= growth
+
+
+@optimizer(compile=True)
+def gd(run: Run, theta: Vector, step: Positive = 0.01) -> None:
+    """Gradient descent: θ − step·g."""
+    scheduled_steps(run, theta, step, 1.0)
+
+
+@optimizer(compile=True)
+def exponential_gd(run: Run, theta: Vector, step: Positive = 0.01, growth: Positive = 1.1) -> None:
+    """Gradient descent with a growing step: θ − step·growth^t·g."""
+    scheduled_steps(run, theta, step, growth)
+
+
+@optimizer(compile=True, gives_up="the step has shrunk to nothing")
+def normalized_gd(run: Run, theta: Vector, step: Positive = 0.3, shrink: Fraction = 0.9) -> None:
+    """Normalized gradient descent with a shrinking step: θ − step·shrink^t·g/‖g‖."""
+    gradient = np.empty_like(theta)
+    while run.active and step > 1e-17 * norm(theta):
+        evaluate_into(run, theta, gradient)
+        descend(theta, step / norm(gradient), gradient)
+        step *= shrink
+
+
+@optimizer(compile=True, needs=["em"])
+def em(run: Run, theta: Vector) -> None:
+    """Expectation-maximization: θ − A⁻¹g, where θᵀAθ/2 is the quadratic part of the loss."""
+    gradient, direction = np.empty_like(theta), np.empty_like(theta)
+    while run.active:
+        evaluate_into(run, theta, gradient)
+        em_direction(run, gradient, direction)
+        descend(theta, 1.0, direction)

@@ -1,0 +1,244 @@
+"""Drawing one panel: means along an axis, traces along iterations, or fitted slopes along a swept key."""
+
+import math
+import textwrap
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from polyak_exp.analysis.curves import Curve, evaluate, narrow, selected_runs
+from polyak_exp.analysis.export import fraction_text, measured_text
+from polyak_exp.analysis.findings import Finding
+from polyak_exp.analysis.study import Series
+from polyak_exp.config.expectations import Panel
+from polyak_exp.models.bounds import BOUNDS, Setup
+from polyak_exp.plotting.style import Mark, as_text, axis_name, label_ticks, scale_for, short_name, tick_text, variants
+from polyak_exp.results.saved import Saved
+
+MAX_LEGEND = 16
+MAX_TRACES = 20  # seeds drawn for each curve
+GUIDE: dict[str, Any] = {"color": "0.35", "linewidth": 0.8, "zorder": 1.8}
+Legend = dict[str, Any]  # from text to handle
+
+
+def group_label(group: dict[str, Any]) -> str:
+    words = (
+        value if isinstance(value, str) and key != "n" and value not in ("true", "false")
+        else f"{short_name(key)} = {value if isinstance(value, str) else tick_text(value)}"
+        for key, value in group.items()
+    )  # fmt: skip
+    return ", ".join(words)
+
+
+@dataclass
+class View:
+    """A panel with its curves."""
+
+    panel: Panel
+    series: Series
+    marks: dict[str, Mark]
+    title: str = ""
+    saved: Saved | None = None
+
+    def _names(self) -> list[str]:
+        """What tells each curve from the others. Of paired keys, one is enough."""
+        groups = [curve.group for curve, _ in self.series]
+        keys: list[str] = []
+        for key in groups[0] if groups else ():
+            before, after = (
+                {tuple(group[name] for name in names) for group in groups} for names in (keys, [*keys, key])
+            )
+            keys += [key] * (len(after) > len(before))
+        return [
+            ", ".join(filter(None, (curve.optimizer, group_label({key: curve.group[key] for key in keys}))))
+            for curve, _ in self.series
+        ]
+
+    def draw(self, axes: Axes) -> int:
+        """Returns the number of lines in the legend."""
+        legend: Legend = {}
+        panel = self.panel
+        axes.set_xlabel(as_text(panel.x_label or axis_name(panel.slopes_by or panel.against)))
+        metric = axis_name(panel.metric or "")
+        axes.set_ylabel(
+            as_text(
+                panel.y_label or (f"slope of {metric} in {short_name(panel.against)}" if panel.slopes_by else metric)
+            )
+        )
+        if panel.slopes_by:
+            self._draw_slopes(axes, legend, panel.slopes_by)
+        else:
+            self._draw_curves(axes, legend)
+        if panel.y_range:
+            axes.set_ylim(*panel.y_range)
+        for axis in (axes.xaxis, axes.yaxis):
+            label_ticks(axis)
+        entries = list(legend.items())
+        if len(entries) > MAX_LEGEND:
+            entries[MAX_LEGEND - 1 :] = [
+                (f"and {len(entries) - MAX_LEGEND + 1} more; see fits.csv", Line2D([], [], alpha=0))
+            ]
+        texts = [as_text(text if "$" in text else textwrap.fill(text, 62)) for text, _ in entries]
+        if entries:
+            below = axes.xaxis.label.get_fontsize() * 3.8 / axes.legend([], [])._fontsize  # type: ignore[attr-defined]
+            axes.legend([handle for _, handle in entries], texts, loc="upper center", bbox_to_anchor=(0.45, 0),
+                        borderaxespad=below, handlelength=2.6, labelspacing=0.25, borderpad=0)  # fmt: skip
+        return sum(text.count("\n") + 1 for text in texts)
+
+    def _set_scales(self, axes: Axes) -> None:
+        panel, curves = self.panel, [curve for curve, _ in self.series]
+        x_scale, y_scale = scale_for(curve.x for curve in curves), scale_for(curve.means for curve in curves)
+        if panel.on_trace:
+            x_scale = "log" if max((curve.x.max(initial=0) for curve in curves), default=0) > 200 else "linear"
+        if panel.metric in ("radius", "min_radius", "excess_loss") and any((curve.means > 0).any() for curve in curves):
+            y_scale = "log"  # a zero is left out, instead of flattening the rest
+        elif (panel.metric or "").startswith("log_") and y_scale == "log":
+            y_scale = "linear"
+        for setter, scale in ((axes.set_xscale, panel.x_scale or x_scale), (axes.set_yscale, panel.y_scale or y_scale)):
+            setter(scale, **{"log": {"nonpositive": "mask"}, "symlog": {"linthresh": 1}}.get(scale, {}))  # type: ignore[operator]
+        if self._in_words and self.saved:
+            words = pd.unique(selected_runs(self.saved, panel)[panel.against])
+            axes.set_xscale("linear")
+            axes.set_xticks(range(len(words)), [as_text(str(word)) for word in words])
+            axes.set_xlim(-0.5, len(words) - 0.5)
+
+    @property
+    def _in_words(self) -> bool:
+        return bool(self.saved and self.panel.against in self.saved.manifest["text_columns"])
+
+    def _draw_curves(self, axes: Axes, legend: Legend) -> None:
+        self._set_scales(axes)
+        styles = variants([self.marks[curve.optimizer] for curve, _ in self.series])
+        for index, ((curve, findings), mark, name) in enumerate(zip(self.series, styles, self._names(), strict=True)):
+            # Markers at even distances, staggered so that coinciding curves all show.
+            spacing = None if curve.x.size <= 15 else (0.02 + 0.12 * index / len(styles), 0.12)
+            style = {
+                "color": mark.colour,
+                "marker": mark.marker,
+                "linestyle": "none" if self._in_words else mark.dashes,
+            }
+            shown = (curve.x > 0) | (axes.get_xscale() != "log")
+            x = curve.x[shown] + (0.5 * (index + 0.5) / len(styles) - 0.25 if self._in_words else 0)
+            if self.panel.on_trace:
+                # Runs end at different iterations, so a mean would jump; each seed is drawn instead.
+                for seed, row in enumerate(curve.values[:MAX_TRACES, shown]):
+                    known, faint = np.isfinite(row), {"marker": "", "alpha": 0.25, "linewidth": 0.6} if seed else {}
+                    axes.plot(x[known], row[known], markevery=spacing if known.sum() > 1 else None, **style | faint)
+            else:
+                means, width = curve.means[shown], 2 * np.nan_to_num(curve.errors[shown])
+                axes.plot(x, means, markevery=spacing, **style)
+                low = np.maximum(means - width, means / 3) if axes.get_yscale() == "log" else means - width
+                if x.size == 1 or self._in_words:
+                    axes.vlines(x, low, means + width, color=mark.colour, linewidth=0.8)
+                elif width.any():
+                    axes.fill_between(x, low, means + width, color=mark.colour, alpha=0.2, linewidth=0)
+            legend[name + _remark(curve, findings)] = Line2D([], [], **style)
+        if axes.get_yscale() == "log" and not self.panel.on_trace:
+            low, high = axes.get_ylim()
+            if high < 1.5 * low:  # a flat curve should look flat
+                axes.set_ylim(low / 1.5, high * 1.5)
+        if axes.get_xscale() == axes.get_yscale() == "log":
+            self._draw_guides(axes, legend)
+        if self.panel.bound and self.saved and self.saved.bounds is not None:
+            self._draw_bound(axes, legend, self.saved, styles)
+
+    def _draw_guides(self, axes: Axes, legend: Legend) -> None:
+        """A line at each predicted slope, just above the highest curve that is predicted to follow it."""
+        guides: dict[float, list[Curve]] = {}
+        for curve, findings in self.series:
+            for finding in findings:
+                if (
+                    finding.kind == "slope"
+                    and isinstance(finding.expected, float)
+                    and math.isfinite(finding.slope + finding.expected)
+                ):
+                    guides.setdefault(finding.expected, []).append(curve)
+        gap = (axes.get_ylim()[1] / axes.get_ylim()[0]) ** 0.05
+        for slope, curves in guides.items():
+            halves = [
+                (curve, (curve.x > 0) & (curve.x >= curve.x[-1] / (30 if self.panel.on_trace else math.inf)))
+                for curve in curves
+            ]
+            level = max(
+                np.nanmedian(np.log(curve.means[part]) - slope * np.log(curve.x[part])) for curve, part in halves
+            )
+            x = halves[0][0].x[halves[0][1]][[0, -1]]
+            (line,) = axes.plot(x, gap * np.exp(level + slope * np.log(x)), linestyle=(0, (1, 1.5)), **GUIDE)
+        if guides:
+            legend[f"predicted slope {', '.join(map(fraction_text, guides))}".replace("-", "−")] = line
+
+    def _draw_bound(self, axes: Axes, legend: Legend, saved: Saved, styles: list[Mark]) -> None:
+        assert saved.bounds is not None and self.panel.bound
+        bound, checks = BOUNDS[self.panel.bound], narrow(saved.bounds, self.panel)
+        checks = checks[checks["bound"] == self.panel.bound]
+        dotted, burn_ins = {"linestyle": (0, (1, 1.5)), "linewidth": 1.0}, set()
+        for (curve, _), mark in zip(self.series, styles, strict=True):
+            rows = curve.runs[[*saved.keys, "seed", "margin"]].merge(checks, on=[*saved.keys, "seed"])
+            if not len(rows):
+                continue
+            if self.panel.on_trace:
+                row, t = rows.iloc[0], curve.x[curve.x >= 1]
+                setup = Setup(
+                    "",
+                    False,
+                    row["eta"],
+                    row["loss"],
+                    row["degree"],
+                    "",
+                    row["margin"],
+                    float(row["n"]),
+                    False,
+                    row["alpha"],
+                    row["kappa"],
+                )
+                with np.errstate(all="ignore"):
+                    axes.plot(t, np.broadcast_to(bound.limit(setup, t), t.shape), color=mark.colour, **dotted)
+                burn_ins.add((1 / (setup.alpha * setup.margin**2), "1/γ²" if setup.alpha == 1 else "1/(αγ²)"))
+            else:
+                limits = rows["limit"].groupby(evaluate(self.panel.against, rows, saved)).mean()
+                axes.plot(limits.index, limits.to_numpy(), color=GUIDE["color"], linestyle=(0, (5, 2)), linewidth=1.0)
+                dotted["linestyle"] = (0, (5, 2))
+            legend[f"bound: {bound.statement.replace('w̄', 'mean w')}"] = Line2D([], [], color=GUIDE["color"], **dotted)
+        for position, name in sorted(burn_ins) if not bound.lower else ():
+            if position <= axes.get_xlim()[1]:
+                legend[f"burn-in {name}"] = axes.axvline(position, **GUIDE | {"linewidth": 0.6})
+
+    def _draw_slopes(self, axes: Axes, legend: Legend, key: str) -> None:
+        points: dict[tuple[str, str], list[tuple[Any, Finding]]] = {}
+        for curve, findings in self.series:
+            others = group_label({name: value for name, value in curve.group.items() if name != key})
+            points.setdefault((curve.optimizer, others), []).extend(
+                (curve.group.get(key, 0), found) for found in findings[:1]
+            )
+        positive = [x for pairs in points.values() for x, _ in pairs if not isinstance(x, str) and x > 0]
+        axes.set_xscale(
+            scale := self.panel.x_scale or "linear",
+            **{"linthresh": min(positive, default=1)} if scale == "symlog" else {},
+        )
+        for (names, pairs), mark in zip(
+            points.items(), variants([self.marks[name] for name, _ in points]), strict=True
+        ):
+            x = [as_text(value) if isinstance(value, str) else value for value, _ in pairs]
+            slope, low, high = np.array([(found.slope, found.low, found.high) for _, found in pairs]).reshape(-1, 3).T
+            (legend[", ".join(filter(None, names))],) = axes.plot(
+                x, slope, color=mark.colour, marker=mark.marker, linestyle=mark.dashes
+            )
+            axes.fill_between(x, low, high, color=mark.colour, alpha=0.2, linewidth=0)
+        expected = {
+            found.expected for pairs in points.values() for _, found in pairs if isinstance(found.expected, float)
+        }
+        for level in sorted(expected):
+            text = f"predicted slope {', '.join(map(fraction_text, sorted(expected)))}".replace("-", "−")
+            legend[text] = axes.axhline(level, linestyle=(0, (1, 1.5)), **GUIDE)
+
+
+def _remark(curve: Curve, findings: list[Finding]) -> str:
+    """The fitted slope with its interval, and a warning if the curve rests on runs that were cut short."""
+    fit = measured_text(findings[0], 2).replace("-", "−") if findings else ""
+    unfinished = int((~curve.runs["finished"]).sum()) if len(curve.runs) else 0
+    text = f": {'slope ' * (not fit.startswith('rate'))}{fit}" if fit else ""
+    return text + (f" ({unfinished} of {len(curve.runs)} unfinished)" if unfinished else "")
