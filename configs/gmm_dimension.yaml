@@ -10,7 +10,14 @@ optimizers: [em, polyak, backtracking_polyak, minimizer]
 stop: {rule: excess_loss, tolerance: {formula: theta_star.dimension / 2}, max_iterations: 1e5}
 sweep: {theta_star.dimension: [8, 16, 32, 64, 128]}
 expect:
-  - {metric: radius, against: theta_star.dimension, slope: 1/4, tolerance: 0.06}
+  - {metric: radius, against: theta_star.dimension, optimizer: [em, minimizer], slope: 1/4, tolerance: 0.06}
+  # The corollary is an upper bound. At small d the Polyak methods overshoot towards 0 and stop well inside it, which
+  # makes their slopes steeper than 1/4: about 0.31 for polyak and 0.37 with backtracking. The right panel shows it.
+  - {metric: radius, at_most: 2 * (theta_star.dimension / n)^(1/4)}
+  - {metric: radius, against: theta_star.dimension, optimizer: backtracking_polyak, slope: 1/4, tolerance: 0.06, fails: true}
 figure:
-  - {metric: iterations, against: theta_star.dimension}
   - {metric: radius, against: theta_star.dimension}
+  - metric: radius / (theta_star.dimension / n)^(1/4)
+    against: theta_star.dimension
+    y_scale: linear
+    y_label: distance to θ* over $(d/n)^{1/4}$

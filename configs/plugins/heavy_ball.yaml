@@ -3,7 +3,7 @@ title: Heavy ball on the generalized linear model
 model: {name: glm, p: 2, sigma: 0.1}
 theta_star: [0, 0]
 n: {from: 1e3, to: 1e5, points: 9}
-seeds: 50
+seeds: 200
 init: {radius: [0.5, 1]}
 optimizers:
   - {name: ./heavy_ball.py:heavy_ball, step: 0.01, momentum: 0.8}

@@ -91,7 +91,7 @@ class Study:
             for curve in curves_of(panel):
                 key = (panel.metric, panel.against, curve.optimizer, *curve.group.items())
                 fits = logarithmic and not panel.on_trace and panel.against not in saved.manifest["text_columns"]
-                if key not in about and fits and panel.metric != "loss" and panel.x_scale in (None, "log"):
+                if key not in about and fits and panel.metric != "loss" and {panel.x_scale, panel.y_scale} <= {None, "log"}:
                     about[key] = [fit_curve(saved, panel, curve)]
                     self.findings += about[key] if curve.x.size > 1 else []
                 series.append((curve, about.get(key, [])))

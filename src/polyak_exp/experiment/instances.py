@@ -276,7 +276,7 @@ class ClassifierInstance(Instance):
     def prepare(self) -> None:
         self.margin = data_margin(self.case, self.examples)
         # The theorems assume separable rows in the unit ball and a start at 0.
-        self._covered = self.margin > 0 and longest_row(self.examples) <= 1 + 1e-12 and not self.start.any()
+        self.covered = self.margin > 0 and longest_row(self.examples) <= 1 + 1e-12 and not self.start.any()
         self.problems = [self.model.problem(self.examples)]
         self._configure(observe_classifier, **self.case.stop.target.targets(Scales(self.size, 1.0, 0.0, float)))
 
@@ -300,7 +300,7 @@ class ClassifierInstance(Instance):
         state, (last, average, spare) = self._template.copy(), np.zeros((3, self.start.size))
         run, objective = state[0], runs.OBJECTIVES.index(part.target.objective)
         online = objective >= runs.EXAMPLE_LOSS
-        monitor = ClassifierMonitor(run, trace, self._setup(part, online) if self._covered else None)
+        monitor = ClassifierMonitor(run, trace, self._setup(part, online) if self.covered else None)
         run["objective"], run["estimate"], run["average"] = objective, address(last), address(average)
         run["with_average"] = trace or run["stop_on_average"] or monitor.needs_average
         row = self._drive(part, state)

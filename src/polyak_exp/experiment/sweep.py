@@ -20,6 +20,7 @@ from polyak_exp.results import folder as files
 from polyak_exp.results.store import Outcome, RunId, Store, open_store
 
 LOG_SECONDS = 60  # between progress lines, where standard error is not a terminal
+LOG_LINE = "{desc}: {n:,} of {total:,} runs, about {remaining} left\n"
 Rows = dict[RunId, dict[str, Any]]
 
 
@@ -97,7 +98,8 @@ class Sweep:
         goal, live = len(rows) + total, sys.stderr.isatty() or "ipykernel" in sys.modules
         pause = 0.2 if live else LOG_SECONDS
         with tqdm(total=total, desc=self.plan.name, unit="run", smoothing=0, miniters=0, mininterval=pause,
-                  maxinterval=pause, delay=pause, leave=False, disable=not progress) as bar:  # fmt: skip
+                  maxinterval=pause, delay=pause, leave=False, bar_format=None if live else LOG_LINE,
+                  disable=not progress) as bar:  # fmt: skip
 
             def keep(outcomes: list[Outcome]) -> int:
                 store.add(outcomes)

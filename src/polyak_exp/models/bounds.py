@@ -39,6 +39,12 @@ class Setup(NamedTuple):
     def lipschitz(self) -> float:
         return lipschitz_constant(self.loss, self.degree, self.n)
 
+    def burn_in(self, slow_start: bool) -> tuple[float, str]:
+        """The step at which a bound on the risk starts to bite, and its formula."""
+        if slow_start:
+            return self.n * self.lipschitz / self.margin**2, "nC/γ²"
+        return 1 / (self.alpha * self.margin**2), "1/γ²" if self.alpha == 1 else "1/(αγ²)"
+
     def linear(self, optimizer: str, *losses: str) -> bool:
         return not self.network and self.optimizer == optimizer and (not losses or self.loss in losses)
 
@@ -50,6 +56,7 @@ class Bound(NamedTuple):
     limit: Callable[[Setup, Vector], Vector | float]
     lower: bool = False  # whether the limit is a lower bound
     only_while: str = ""  # a condition in that table, for a conditional statement
+    slow_start: bool = False  # whether the burn-in is nC times as long
 
 
 def _averaged(setup: Setup, t: Vector, constant: float) -> Vector:
@@ -171,5 +178,6 @@ BOUNDS = {
         lambda setup: setup.linear("risk_adaptive"),
         "log_risk_best",
         lambda setup, t: setup.log_loss(setup.eta * (setup.progress(t) / setup.n - setup.lipschitz) / 2),
+        slow_start=True,
     ),
 }

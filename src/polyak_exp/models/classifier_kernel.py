@@ -9,7 +9,7 @@ from polyak_exp.core.jit import Matrix, Tiles, Vector, borrow, compiled, record_
 from polyak_exp.core.run import EXAMPLE_HINGE, EXAMPLE_LOSS, HINGE, LOSS, NORMALIZED, STATE, State
 from polyak_exp.core.vectors import fill, rescale
 from polyak_exp.models.activations import activate
-from polyak_exp.models.losses import log_scales, transform, weigh
+from polyak_exp.models.losses import Loss, log_scales, transform, weigh
 from polyak_exp.models.tiles import accumulate, project
 
 
@@ -22,6 +22,7 @@ class Training(NamedTuple):
     work: Matrix
     rows: int
     total: float  # of the counts
+    single: int  # whether every row counts once
     scale: float
     loss: int
     degree: float
@@ -87,6 +88,7 @@ def _lower(data: Training, least: float, new: float) -> tuple[float, float]:
 @compiled
 def _batch_pass(data: Training, run: State, theta: Vector, gradient: Vector) -> float:
     margins, marks, average = data.work[0], data.work[2], vector_at(run.average, theta.size)
+    loss, spare = Loss(data.loss, data.degree, data.single != 0), data.work[3]
     least = least_average = math.inf
     risk = risk_average = mass = wrong = 0.0
     for tile in range(data.tiles.shape[0]):
@@ -95,18 +97,17 @@ def _batch_pass(data: Training, run: State, theta: Vector, gradient: Vector) -> 
             new = _forward(data, tile, average, margins)
             if new < least_average:
                 risk_average, least_average = risk_average * _lower(data, least_average, new)[0], new
-            risk_average += weigh(data.loss, data.degree, least_average, margins, counts)[0]
+            risk_average += weigh(loss, least_average, False, margins, counts, spare)[0]
         new = _forward(data, tile, theta, margins)
         if new < least:
             risk_factor, slope_factor = _lower(data, least, new)
             risk, mass, least = risk * risk_factor, mass * slope_factor, new
             if run.objective != HINGE:
                 rescale(gradient, slope_factor)
-        if new <= 0 and (run.objective == HINGE or not run.active):
+        if new <= 0 and run.objective == HINGE:
             wrong += _mark_mistakes(margins, counts, marks)
-            if run.objective == HINGE:
-                _backward(data, tile, marks, gradient)
-        subtotal, submass = weigh(data.loss, data.degree, least, margins, counts)
+            _backward(data, tile, marks, gradient)
+        subtotal, submass = weigh(loss, least, run.objective < HINGE, margins, counts, spare)
         risk, mass = risk + subtotal, mass + submass
         if run.objective < HINGE:
             _backward(data, tile, margins, gradient)
@@ -141,8 +142,8 @@ def _next_example(data: Training, run: State, theta: Vector, gradient: Vector) -
     value, slope = max(-margin, 0.0), run.pending_mistakes
     fill(marks, 0.0)
     if run.objective != EXAMPLE_HINGE:
-        marks[lane] = 1.0
-        value, slope = weigh(data.loss, data.degree, margin, margins[lane : lane + 1], marks[lane : lane + 1])
+        loss, marks[lane] = Loss(data.loss, data.degree, True), 1.0
+        value, slope = weigh(loss, margin, True, margins[lane : lane + 1], marks[lane : lane + 1], data.work[3])
         risk_scale, slope_scale = log_scales(data.loss, data.degree, margin)
         value, slope = value * math.exp(risk_scale), slope * math.exp(slope_scale)
     marks[lane] = -slope * data.scale

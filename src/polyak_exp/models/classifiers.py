@@ -42,8 +42,8 @@ class LinearClassifier(Classifier):
         if not signs.size:
             tiles *= labels[:, None, :]
         fields = Training(
-            tiles, labels, counts, signs, aligned(signs.size, width), aligned(3, width), rows,
-            float(examples.counts.sum()), examples.scale, LOSSES.index(self.loss), self.degree, **network,  # type: ignore[arg-type]
+            tiles, labels, counts, signs, aligned(signs.size, width), aligned(4, width), rows,
+            float(examples.counts.sum()), bool((examples.counts == 1).all()), examples.scale, LOSSES.index(self.loss), self.degree, **network,  # type: ignore[arg-type]
         )  # fmt: skip
         return Problem.from_kernel(classifier_kernel, fields, lower_bound=0.0)
 

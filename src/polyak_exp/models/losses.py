@@ -1,11 +1,12 @@
 """The four classification losses in the log domain. Risks reach exp(−1e6), far below the smallest float."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from polyak_exp.core.jit import Vector, compiled
-from polyak_exp.models.elementary import exp_negative, log1p_positive, log1p_ratio
+from polyak_exp.models.elementary import exp_negative, log1p_positive
 
 LOSSES = ("exp", "logistic", "polynomial", "semicircle")
 EXP, LOGISTIC, POLYNOMIAL, SEMICIRCLE = range(4)
@@ -30,30 +31,51 @@ def _above(margin: float, shift: float) -> float:
     return abs(margin - shift)
 
 
+class Loss(NamedTuple):
+    kind: int
+    degree: float
+    single: bool  # whether every count is 0 or 1
+
+
 @compiled(vectorized=True)
-def weigh(loss: int, degree: float, least: float, margins: Vector, counts: Vector) -> tuple[float, float]:
-    """Replace each margin by count·|ℓ′|, and return the sums of count·ℓ and of those, all scaled as `log_scales` says.
+def _logistic(shift: float, single: bool, slopes: bool, margins: Vector, counts: Vector, terms: Vector) -> tuple[float, float]:
+    """With e = exp(−|m|), ℓ is ln(1 + e) + max(−m, 0). `terms` holds e/floor."""
+    floor, total, mass, size = exp_negative(shift), 0.0, 0.0, margins.size
+    for index in range(size):
+        terms[index] = exp_negative(_above(margins[index], shift)) * (counts[index] if single else 1.0)
+        total += counts[index] * (abs(margins[index]) - margins[index])
+    for index in range(size if slopes else 0):
+        margins[index] = counts[index] * ((1.0 if margins[index] < 0 else terms[index]) / (1.0 + terms[index] * floor))
+        mass += margins[index]
+    # ln(1 + a) + ln(1 + b) = ln(1 + (a + b + ab)) saves most logs, and loses no accuracy when a and b are tiny.
+    while single and size > 32 and size % 2 == 0:
+        size //= 2
+        other = terms[size:]
+        for index in range(size):
+            terms[index] += other[index] * (1.0 + terms[index] * floor)
+    total /= 2
+    for index in range(size):
+        sum_of_terms = terms[index] * floor + 1e-30
+        total += (1.0 if single else counts[index]) * terms[index] * (log1p_positive(sum_of_terms) / sum_of_terms)
+    return total, mass
+
+
+@compiled(vectorized=True)
+def weigh(loss: Loss, least: float, slopes: bool, margins: Vector, counts: Vector, spare: Vector) -> tuple[float, float]:
+    """The sums of count·ℓ and of count·|ℓ′|, scaled as `log_scales` says. With `slopes`, the latter replace the margins.
 
     The counts stay outside the exponential, so that powers of two cancel exactly on the hard data sets.
     """
     total = mass = 0.0
-    shift = max(least, 0.0)
-    if loss == EXP:
+    shift, degree = max(least, 0.0), loss.degree
+    if loss.kind == LOGISTIC:
+        return _logistic(shift, loss.single, slopes, margins, counts, spare)
+    if loss.kind == EXP:
         for index in range(margins.size):
             margins[index] = counts[index] * exp_negative(_above(margins[index], least))
             total += margins[index]
-        return total, total
-    if loss == LOGISTIC:
-        floor = exp_negative(shift)
-        for index in range(margins.size):
-            margin = margins[index]
-            scaled = exp_negative(_above(margin, shift))
-            decay = scaled * floor
-            inverse = 1.0 / ((1.0 + decay) * (2.0 + decay))
-            value = scaled * log1p_ratio(decay, inverse * (1.0 + decay)) - (margin if margin < 0 else 0.0)
-            slope = counts[index] * ((1.0 if margin < 0 else scaled) * inverse * (2.0 + decay))
-            total, mass, margins[index] = total + counts[index] * value, mass + slope, slope
-    elif loss == POLYNOMIAL:
+        mass = total
+    elif loss.kind == POLYNOMIAL:
         for index in range(margins.size):
             margin = margins[index]
             excess = _above(margin, shift) / (1.0 + shift)

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from polyak_exp.core.jit import Matrix, Tiles, Vector, address, compiled
+from polyak_exp.core.vectors import fill
 
 LANES = 32  # a width that is a multiple of this leaves the vector loops no scalar tail
 MAX_WIDTH = 512  # the mixture kernel multiplies this many factors of up to 2
@@ -28,8 +29,8 @@ def empty_tiles(n: int, dimension: int, widest: int = MAX_WIDTH) -> Tiles:
 
 
 def width_for(dimension: int) -> int:
-    """The widest tile that stays in a fast cache between the forward and the backward pass."""
-    return MAX_WIDTH if dimension <= 8 else 256 if dimension <= 16 else 128 if dimension <= 32 else 64
+    """Narrow enough to stay in cache between the two passes, and wide enough to amortize the sums over lanes."""
+    return MAX_WIDTH if dimension <= 8 else 256
 
 
 def columns_of(features: Matrix) -> Matrix:
@@ -52,38 +53,51 @@ def place(tiles: Tiles, first: int, columns: Matrix, factors: Vector) -> None:
         done += count
 
 
-@compiled(vectorized=True)
-def project(tile: Matrix, theta: Vector, scale: float, out: Vector) -> None:
-    """out = scale·(θᵀ tile). The scale comes last, so that integer rows cancel exactly."""
-    dimension = tile.shape[0]
-    done = 2 - dimension % 2
-    last = scale if done == dimension else 1.0
-    a, b, first, second = tile[0], tile[done - 1], theta[0], theta[1] if done == 2 else 0.0
-    for index in range(out.size):
-        out[index] = _rounded_product(a[index] * first + b[index] * second, last)
-    for column in range(done, dimension, 2):
-        last = scale if column + 2 == dimension else 1.0
-        a, b, first, second = tile[column], tile[column + 1], theta[column], theta[column + 1]
-        for index in range(out.size):
-            out[index] = _rounded_product(out[index] + a[index] * first + b[index] * second, last)
-
-
 @compiled
 def _rounded_product(value: float, scale: float) -> float:
     """A product that the caller can neither distribute nor fuse with a sum, so that mirrored rows cancel exactly."""
     return value * scale
 
 
+# The two passes take four columns at a time. Past the last column they repeat it, and discard its share.
+
+
+@compiled(vectorized=True)
+def project(tile: Matrix, theta: Vector, scale: float, out: Vector) -> None:
+    """out = scale·(θᵀ tile). The scale comes last, so that integer rows cancel exactly."""
+    last = tile.shape[0] - 1
+    if last < 2:
+        a, b, p, q = tile[0], tile[last], theta[0], theta[1] if last else 0.0
+        for index in range(out.size):
+            out[index] = _rounded_product(a[index] * p + b[index] * q, scale)
+        return
+    fill(out, 0.0)
+    for first in range(0, last + 1, 4):
+        a, b, c, d = tile[first], tile[min(first + 1, last)], tile[min(first + 2, last)], tile[min(first + 3, last)]
+        p, q = theta[first], theta[first + 1] if first + 1 <= last else 0.0
+        r, s = theta[first + 2] if first + 2 <= last else 0.0, theta[first + 3] if first + 3 <= last else 0.0
+        factor = scale if first + 4 > last else 1.0
+        for index in range(out.size):
+            out[index] = _rounded_product(out[index] + a[index] * p + b[index] * q + c[index] * r + d[index] * s, factor)
+
+
 @compiled(vectorized=True)
 def accumulate(tile: Matrix, weights: Vector, gradient: Vector) -> None:
     """gradient += tile·weights."""
-    dimension = tile.shape[0]
-    for column in range(0, dimension, 2):
-        other = min(column + 1, dimension - 1)
-        a, b, first, second = tile[column], tile[other], 0.0, 0.0
-        for index in range(weights.size):
-            first += _rounded_product(a[index], weights[index])
-            second += _rounded_product(b[index], weights[index])
-        gradient[column] += first
-        if other != column:
-            gradient[other] += second
+    last = tile.shape[0] - 1
+    for first in range(0, last + 1, 4):
+        a, b, c, d = tile[first], tile[min(first + 1, last)], tile[min(first + 2, last)], tile[min(first + 3, last)]
+        p = q = r = s = 0.0
+        if last - first < 2:
+            for index in range(weights.size):
+                p += _rounded_product(a[index], weights[index])
+                q += _rounded_product(b[index], weights[index])
+        else:
+            for index in range(weights.size):
+                p += a[index] * weights[index]
+                q += b[index] * weights[index]
+                r += c[index] * weights[index]
+                s += d[index] * weights[index]
+        totals = p, q, r, s
+        for offset in range(min(4, last + 1 - first)):
+            gradient[first + offset] += totals[offset]

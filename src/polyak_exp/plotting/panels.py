@@ -10,19 +10,18 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from polyak_exp.analysis.curves import Curve, evaluate, narrow, selected_runs
+from polyak_exp.analysis.curves import Curve, selected_runs
 from polyak_exp.analysis.export import fraction_text, measured_text
 from polyak_exp.analysis.findings import Finding
 from polyak_exp.analysis.study import Series
 from polyak_exp.config.expectations import Panel
-from polyak_exp.models.bounds import BOUNDS, Setup
-from polyak_exp.plotting.style import Mark, as_text, axis_name, label_ticks, scale_for, short_name, tick_text, variants
+from polyak_exp.core.jit import Vector
+from polyak_exp.plotting.theorems import draw_bound
+from polyak_exp.plotting.style import DOTTED, GUIDE, Legend, Mark, as_text, axis_name, label_ticks, scale_for, short_name, tick_text, variants
 from polyak_exp.results.saved import Saved
 
 MAX_LEGEND = 16
 MAX_TRACES = 20  # seeds drawn for each curve
-GUIDE: dict[str, Any] = {"color": "0.35", "linewidth": 0.8, "zorder": 1.8}
-Legend = dict[str, Any]  # from text to handle
 
 
 def group_label(group: dict[str, Any]) -> str:
@@ -73,8 +72,6 @@ class View:
             self._draw_slopes(axes, legend, panel.slopes_by)
         else:
             self._draw_curves(axes, legend)
-        if panel.y_range:
-            axes.set_ylim(*panel.y_range)
         for axis in (axes.xaxis, axes.yaxis):
             label_ticks(axis)
         entries = list(legend.items())
@@ -114,37 +111,46 @@ class View:
         self._set_scales(axes)
         styles = variants([self.marks[curve.optimizer] for curve, _ in self.series])
         for index, ((curve, findings), mark, name) in enumerate(zip(self.series, styles, self._names(), strict=True)):
-            # Markers at even distances, staggered so that coinciding curves all show.
-            spacing = None if curve.x.size <= 15 else (0.02 + 0.12 * index / len(styles), 0.12)
-            style = {
-                "color": mark.colour,
-                "marker": mark.marker,
-                "linestyle": "none" if self._in_words else mark.dashes,
-            }
-            shown = (curve.x > 0) | (axes.get_xscale() != "log")
-            x = curve.x[shown] + (0.5 * (index + 0.5) / len(styles) - 0.25 if self._in_words else 0)
-            if self.panel.on_trace:
-                # Runs end at different iterations, so a mean would jump; each seed is drawn instead.
-                for seed, row in enumerate(curve.values[:MAX_TRACES, shown]):
-                    known, faint = np.isfinite(row), {"marker": "", "alpha": 0.25, "linewidth": 0.6} if seed else {}
-                    axes.plot(x[known], row[known], markevery=spacing if known.sum() > 1 else None, **style | faint)
-            else:
-                means, width = curve.means[shown], 2 * np.nan_to_num(curve.errors[shown])
-                axes.plot(x, means, markevery=spacing, **style)
-                low = np.maximum(means - width, means / 3) if axes.get_yscale() == "log" else means - width
-                if x.size == 1 or self._in_words:
-                    axes.vlines(x, low, means + width, color=mark.colour, linewidth=0.8)
-                elif width.any():
-                    axes.fill_between(x, low, means + width, color=mark.colour, alpha=0.2, linewidth=0)
+            style = {"color": mark.colour, "marker": mark.marker, "linestyle": "none" if self._in_words else mark.dashes}
+            draw = self._draw_traces if self.panel.on_trace else self._draw_means
+            draw(axes, curve, style, stagger=(index + 0.5) / len(styles))
             legend[name + _remark(curve, findings)] = Line2D([], [], **style)
-        if axes.get_yscale() == "log" and not self.panel.on_trace:
-            low, high = axes.get_ylim()
-            if high < 1.5 * low:  # a flat curve should look flat
-                axes.set_ylim(low / 1.5, high * 1.5)
+        if self.panel.on_trace and (seeds := max((len(curve.values) for curve, _ in self.series), default=0)) > 1:
+            rest = ", with others faint" if self._shows_all_seeds else ""
+            legend[f"the first of {seeds} seeds{rest}"] = Line2D([], [], alpha=0)
+        low, high = axes.get_ylim()
+        if self.panel.y_range:
+            axes.set_ylim(*self.panel.y_range)
+        elif axes.get_yscale() == "log" and high < 1.5 * low:  # a flat curve should look flat
+            axes.set_ylim(low / 1.5, high * 1.5)
         if axes.get_xscale() == axes.get_yscale() == "log":
             self._draw_guides(axes, legend)
-        if self.panel.bound and self.saved and self.saved.bounds is not None:
-            self._draw_bound(axes, legend, self.saved, styles)
+        if self.panel.bound and self.saved:
+            curves = [(curve, mark.colour) for (curve, _), mark in zip(self.series, styles, strict=True)]
+            draw_bound(axes, legend, self.saved, self.panel, curves)
+
+    @property
+    def _shows_all_seeds(self) -> bool:
+        return len(self.series) <= 3 and not self.panel.bound
+
+    def _draw_traces(self, axes: Axes, curve: Curve, style: dict[str, Any], stagger: float) -> None:
+        """Runs end at different iterations, so a mean would jump; single seeds are drawn instead."""
+        floor = self.panel.y_range[0] if self.panel.y_range else -math.inf
+        for seed, row in enumerate(curve.values[: MAX_TRACES if self._shows_all_seeds else 1]):
+            shown = np.isfinite(row) & ((curve.x > 0) | (axes.get_xscale() != "log"))
+            spots = _marker_spots(axes, curve.x[shown & (row >= floor)], stagger)
+            faint = {"marker": "", "alpha": 0.25, "linewidth": 0.6} if seed else {"markevery": spots}
+            axes.plot(curve.x[shown], row[shown], **style | faint)
+
+    def _draw_means(self, axes: Axes, curve: Curve, style: dict[str, Any], stagger: float) -> None:
+        x = curve.x + (0.5 * stagger - 0.25 if self._in_words else 0)
+        means, width = curve.means, 2 * np.nan_to_num(curve.errors)
+        axes.plot(x, means, markevery=_marker_spots(axes, x, stagger), **style)
+        low = np.maximum(means - width, means / 3) if axes.get_yscale() == "log" else means - width
+        if x.size == 1 or self._in_words:
+            axes.vlines(x, low, means + width, color=style["color"], linewidth=0.8)
+        elif width.any():
+            axes.fill_between(x, low, means + width, color=style["color"], alpha=0.2, linewidth=0)
 
     def _draw_guides(self, axes: Axes, legend: Legend) -> None:
         """A line at each predicted slope, just above the highest curve that is predicted to follow it."""
@@ -167,45 +173,9 @@ class View:
                 np.nanmedian(np.log(curve.means[part]) - slope * np.log(curve.x[part])) for curve, part in halves
             )
             x = halves[0][0].x[halves[0][1]][[0, -1]]
-            (line,) = axes.plot(x, gap * np.exp(level + slope * np.log(x)), linestyle=(0, (1, 1.5)), **GUIDE)
+            (line,) = axes.plot(x, gap * np.exp(level + slope * np.log(x)), linestyle=DOTTED, **GUIDE)
         if guides:
             legend[f"predicted slope {', '.join(map(fraction_text, guides))}".replace("-", "−")] = line
-
-    def _draw_bound(self, axes: Axes, legend: Legend, saved: Saved, styles: list[Mark]) -> None:
-        assert saved.bounds is not None and self.panel.bound
-        bound, checks = BOUNDS[self.panel.bound], narrow(saved.bounds, self.panel)
-        checks = checks[checks["bound"] == self.panel.bound]
-        dotted, burn_ins = {"linestyle": (0, (1, 1.5)), "linewidth": 1.0}, set()
-        for (curve, _), mark in zip(self.series, styles, strict=True):
-            rows = curve.runs[[*saved.keys, "seed", "margin"]].merge(checks, on=[*saved.keys, "seed"])
-            if not len(rows):
-                continue
-            if self.panel.on_trace:
-                row, t = rows.iloc[0], curve.x[curve.x >= 1]
-                setup = Setup(
-                    "",
-                    False,
-                    row["eta"],
-                    row["loss"],
-                    row["degree"],
-                    "",
-                    row["margin"],
-                    float(row["n"]),
-                    False,
-                    row["alpha"],
-                    row["kappa"],
-                )
-                with np.errstate(all="ignore"):
-                    axes.plot(t, np.broadcast_to(bound.limit(setup, t), t.shape), color=mark.colour, **dotted)
-                burn_ins.add((1 / (setup.alpha * setup.margin**2), "1/γ²" if setup.alpha == 1 else "1/(αγ²)"))
-            else:
-                limits = rows["limit"].groupby(evaluate(self.panel.against, rows, saved)).mean()
-                axes.plot(limits.index, limits.to_numpy(), color=GUIDE["color"], linestyle=(0, (5, 2)), linewidth=1.0)
-                dotted["linestyle"] = (0, (5, 2))
-            legend[f"bound: {bound.statement.replace('w̄', 'mean w')}"] = Line2D([], [], color=GUIDE["color"], **dotted)
-        for position, name in sorted(burn_ins) if not bound.lower else ():
-            if position <= axes.get_xlim()[1]:
-                legend[f"burn-in {name}"] = axes.axvline(position, **GUIDE | {"linewidth": 0.6})
 
     def _draw_slopes(self, axes: Axes, legend: Legend, key: str) -> None:
         points: dict[tuple[str, str], list[tuple[Any, Finding]]] = {}
@@ -233,7 +203,16 @@ class View:
         }
         for level in sorted(expected):
             text = f"predicted slope {', '.join(map(fraction_text, sorted(expected)))}".replace("-", "−")
-            legend[text] = axes.axhline(level, linestyle=(0, (1, 1.5)), **GUIDE)
+            legend[text] = axes.axhline(level, linestyle=DOTTED, **GUIDE)
+
+
+def _marker_spots(axes: Axes, x: Vector, stagger: float) -> list[int] | None:
+    """A few evenly spread points of a long curve, staggered so that coinciding curves all show."""
+    if x.size <= 15:
+        return None
+    position = axes.xaxis.get_transform().transform(x)
+    wanted = position[0] + (position[-1] - position[0]) * (np.arange(7) + stagger) / 7
+    return np.minimum(np.searchsorted(position, wanted), x.size - 1).tolist()
 
 
 def _remark(curve: Curve, findings: list[Finding]) -> str:

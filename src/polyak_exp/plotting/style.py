@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib import cbook, ticker
-from matplotlib.axis import Axis
+from matplotlib.axis import Axis, XAxis
 from matplotlib.colors import to_rgb
 from matplotlib.mathtext import MathTextParser
 
@@ -32,6 +32,9 @@ MARKS = {
 SPARE = (("#332288", "X"), ("#44AA99", "d"), ("#AA4499", "H"), ("#999933", "8"), ("#882255", "1"), ("#56B4E9", "2"),
          ("#D55E00", "o"), ("#0072B2", "^"), ("#E69F00", "s"), ("#777777", "*"))  # fmt: skip
 DASHES = ("-", (0, (5, 1.5)), (0, (4, 1.2, 1, 1.2)), (0, (2.2, 1.2)), (0, (7, 1.2, 1, 1.2, 1, 1.2)))
+DOTTED = (0, (1, 1.5))
+GUIDE: dict[str, Any] = {"color": "0.35", "linewidth": 0.8, "zorder": 1.8}
+Legend = dict[str, Any]  # from text to handle
 NAMES = {
     "radius": "distance to θ*", "min_radius": "least distance to θ*", "excess_loss": "excess loss", "n": "sample size n",
     "log_risk": "ln risk, last iterate", "log_risk_average": "ln risk, averaged iterate",
@@ -104,6 +107,8 @@ def tick_text(value: float, _: Any = None) -> str:
 
 
 def _power_text(value: float, _: Any = None) -> str:
+    if abs(value) in (1, 10):
+        return tick_text(value)
     return f"{'−' * bool(value < 0)}10{str(round(math.log10(abs(value)))).translate(_RAISED)}" if value else "0"
 
 
@@ -113,13 +118,14 @@ def label_ticks(axis: Axis) -> None:
         return
     low, high = sorted(axis.get_view_interval())
     decades = math.log10(high) - math.log10(low) if axis.get_scale() == "log" else math.inf
+    few = 1.9 if isinstance(axis, XAxis) else 2.3
     if decades < 0.5:
         axis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
-    elif decades < 1.9:
+    elif decades < few:
         axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
     elif axis.get_scale() == "symlog":
         axis.get_major_locator().set_params(numticks=9)
-    axis.set_major_formatter(tick_text if decades < 1.9 else _power_text)
+    axis.set_major_formatter(tick_text if decades < few else _power_text)
     axis.set_minor_locator(ticker.NullLocator())  # each tick is an artist, and they dominate the drawing time
 
 

@@ -1,0 +1,70 @@
+# Every target builds its own environment from constraints.txt. It needs only Python 3.11 or later.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+TOOL := $(BIN)/polyak-exp
+
+CONFIGS := $(sort $(wildcard configs/*.yaml configs/plugins/*.yaml))
+RESULTS := $(addprefix results/,$(basename $(notdir $(CONFIGS))))
+# $(call combine,figure name,columns,configs)
+combine = $(TOOL) plot $(addprefix results/,$(3)) --combine results/figures/$(1) --columns $(2)
+
+.PHONY: install figures test lint regression wheel bench kills constraints
+
+install: $(VENV)/.installed
+
+$(VENV)/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	touch $@
+
+$(VENV)/.installed-%: $(VENV)/.installed
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[$*]"
+	touch $@
+
+figures: install
+	$(TOOL) run $(CONFIGS)
+	$(call combine,polyak_figure_1,3,population_low_snr population_strong_snr)
+	$(call combine,polyak_figure_2,2,glm_low_snr glm_strong_snr)
+	$(call combine,polyak_figure_3,2,gmm_low_snr gmm_strong_snr)
+	$(call combine,polyak_figure_4,2,mlr_low_snr mlr_strong_snr)
+	$(call combine,polyak_table_1,3,polynomial_rates)
+	$(call combine,polyak_comparison,3,comparison)
+	$(call combine,separable_risk,2,theorem_2_1_exp)
+	$(call combine,separable_stability,2,theorem_2_2)
+	$(call combine,separable_lower_bounds,3,theorem_3_2 theorem_c_1 theorem_3_4)
+	$(call combine,separable_counterexample,2,theorem_2_1_logistic logistic_burn_in)
+	$(call combine,separable_networks,3,theorem_4_1 theorem_4_1_as_printed)
+	$(call combine,separable_losses,2,theorem_4_3)
+	$(call combine,separable_table_1,2,table_1_constant table_1_large_constant table_1_adaptive table_1_large_adaptive)
+	$(call combine,separable_table_2,2,table_2_constant table_2_adaptive theorem_3_2 theorem_3_4)
+	$(call combine,separable_real_data,1,real_data)
+	$(TOOL) report $(RESULTS) --out results/report.html
+	$(TOOL) check $(RESULTS) --record results/slopes.csv
+
+test: $(VENV)/.installed-test
+	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4
+
+lint: $(VENV)/.installed-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+regression: install
+	$(TOOL) run $(CONFIGS) --no-plot
+	$(TOOL) check $(RESULTS) --baseline results/slopes.csv
+
+wheel:
+	PYTHON=$(PYTHON) bash tests/installed.sh
+
+bench: $(VENV)/.installed-bench
+	$(BIN)/python -m tests.benchmarks $(ONLY)
+
+kills: $(VENV)/.installed-test
+	KILLS=50 $(BIN)/pytest --quiet tests/test_interruptions.py -k random_moment
+
+constraints:
+	head -n 1 constraints.txt > constraints.new
+	uv pip compile --quiet pyproject.toml --all-extras --universal --python-version 3.11 --no-annotate --no-header >> constraints.new
+	mv constraints.new constraints.txt

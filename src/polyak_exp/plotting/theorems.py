@@ -1,0 +1,49 @@
+"""Drawing a theorem's bound over the runs that it covers."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from polyak_exp.analysis.curves import Curve, evaluate
+from polyak_exp.config.expectations import Panel
+from polyak_exp.models.bounds import BOUNDS, Bound, Setup
+from polyak_exp.plotting.style import DOTTED, GUIDE, Legend
+from polyak_exp.results.saved import Saved
+
+DASHED = (0, (5, 2))
+
+
+def _draw_on_trace(axes: Axes, legend: Legend, panel: Panel, curve: Curve, row: pd.Series, colour: Any) -> None:
+    """The bound of the curve's first seed, its violations, and its burn-in."""
+    bound: Bound = BOUNDS[panel.bound or ""]
+    constants = {name: row[name] for name in ("eta", "loss", "degree", "margin", "alpha", "kappa")}
+    setup = Setup(optimizer="", online=False, data="", n=float(row["n"]), **constants)
+    t, values = curve.x[curve.x >= 1], curve.values[0, curve.x >= 1]
+    with np.errstate(all="ignore"):
+        limit = np.broadcast_to(bound.limit(setup, t), t.shape)
+    axes.plot(t, limit, color=colour, linestyle=DOTTED, linewidth=1.0)
+    if bound.lower:
+        return
+    if row["violations"] and bound.quantity == panel.metric:
+        ring = {"marker": "o", "markersize": 6.5, "fillstyle": "none", "color": "#CC3311", "linestyle": "none"}
+        (legend["bound violated"],) = axes.plot(t[values > limit][:10], values[values > limit][:10], **ring)
+    position, name = setup.burn_in(bound.slow_start)
+    if position <= axes.get_xlim()[1]:
+        legend[f"burn-in {name}"] = axes.axvline(position, **GUIDE | {"linewidth": 0.6})
+
+
+def draw_bound(axes: Axes, legend: Legend, saved: Saved, panel: Panel, curves: list[tuple[Curve, Any]]) -> None:
+    assert saved.bounds is not None and panel.bound
+    checks, keys = saved.bounds[saved.bounds["bound"] == panel.bound], [*saved.keys, "seed"]
+    text = f"bound: {BOUNDS[panel.bound].statement.replace('w̄', 'mean w')}"
+    for curve, colour in curves:
+        rows = curve.runs[[*keys, "margin"]].merge(checks, on=keys)
+        if len(rows) and panel.on_trace:
+            legend[text] = Line2D([], [], color=GUIDE["color"], linestyle=DOTTED, linewidth=1.0)
+            _draw_on_trace(axes, legend, panel, curve, rows.iloc[0], colour)
+        elif len(rows):
+            limits = rows["limit"].groupby(evaluate(panel.against, rows, saved)).mean()
+            (legend[text],) = axes.plot(limits.index, limits.to_numpy(), linestyle=DASHED, **GUIDE)

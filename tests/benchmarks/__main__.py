@@ -1,0 +1,13 @@
+"""Runs the sections named on the command line, or all of them, each in a process of its own."""
+
+import os
+import platform
+import subprocess
+import sys
+
+SECTIONS = ("kernels", "sweeps", "overhead", "scaling", "commands")
+
+print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}. A ratio above 1 favours this tool.")
+for section in sys.argv[1:] or SECTIONS:
+    print(f"\n== {section}", flush=True)
+    subprocess.run([sys.executable, "-m", f"tests.benchmarks.{section}"], check=True)
