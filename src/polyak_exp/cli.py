@@ -24,7 +24,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-Folders = Annotated[list[Path], Argument(metavar="DIR...", help="Results folders.")]
+Folders = Annotated[list[Path], Argument(metavar="DIR", help="Results folders.")]
 Overrides = Annotated[list[str] | None, Option("--set", metavar="KEY=YAML", help="Change a dotted key. Repeatable.")]
 Style = Annotated[str | None, Option(help="A Matplotlib style name or file.")]
 NoPlot = Annotated[bool, Option("--no-plot", help="Do not draw the figure.")]
@@ -50,7 +50,7 @@ def _show(result: "Result") -> None:
 
 @app.command()
 def run(
-    configs: Annotated[list[str], Argument(metavar="CONFIG...", help="YAML files, or names of bundled configs.")],
+    configs: Annotated[list[str], Argument(metavar="CONFIG", help="YAML files, or names of bundled configs.")],
     out: Out = None,
     overrides: Overrides = None,
     jobs: Annotated[int | None, Option(help="How many workers. By default one a core.")] = None,
@@ -69,8 +69,9 @@ def run(
         for item in forecast(configs, out=out, overrides=changes, jobs=jobs, fresh=fresh, local=not scheduler):
             print(item)
         return
-    for result in run_all(configs, out=out, overrides=changes, jobs=jobs, plot=not no_plot, fresh=fresh,
-                          scheduler=scheduler, style=style):  # fmt: skip
+    for result in run_all(
+        configs, out=out, overrides=changes, jobs=jobs, plot=not no_plot, fresh=fresh, scheduler=scheduler, style=style
+    ):
         _show(result)
         failed |= not result.errors.empty
     raise typer.Exit(int(failed))
@@ -135,7 +136,7 @@ def diagnose(
     no_plot: NoPlot = False,
     style: Style = None,
 ) -> None:
-    """Estimate a model's alpha and gamma, and the rates that they predict."""
+    """Estimate a model's alpha and gamma, and predict its rates."""
     from polyak_exp.api import measuring
     from polyak_exp.config.loader import parse_overrides
 
@@ -193,24 +194,25 @@ def init(
 
 def main() -> None:
     """Exit 0 on success, 1 on a failure, 2 on bad input and 130 when interrupted."""
+    signals = []
+
+    def interrupt(number: int, frame: object) -> None:
+        signals.append(number)
+        raise KeyboardInterrupt
+
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
+        signal.signal(number, interrupt)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     gc.set_threshold(100_000)  # the big imports would otherwise spend a fifth of their time in the collector
     try:
         app()
     except (PolyakError, MemoryError) as error:
-        print(f"error: {error or 'out of memory'}", file=sys.stderr)
+        print(f"error: {str(error) or 'out of memory'}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
-    except (KeyboardInterrupt, SystemExit) as error:
-        if isinstance(error, SystemExit) and error.code != 130:
-            raise
-        print(
-            "\nInterrupted. Finished runs are kept: run the same command, without --fresh, to resume.",
-            file=sys.stderr,
-            flush=True,
-        )
-        os._exit(130)  # a thread may still be compiling
     finally:
+        if signals:  # whichever error a library turned the interruption into
+            print("\nInterrupted. Finished runs are kept: run again, without --fresh, to resume.", file=sys.stderr)
+            sys.stderr.flush()
+            os._exit(130)  # a thread may still be compiling
         gc.freeze()  # nothing is gained by collecting at exit

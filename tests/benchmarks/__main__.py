@@ -7,7 +7,7 @@ import sys
 
 SECTIONS = ("kernels", "sweeps", "overhead", "scaling", "commands")
 
-print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}. A ratio above 1 favours this tool.")
+print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}.")
 for section in sys.argv[1:] or SECTIONS:
     print(f"\n== {section}", flush=True)
     subprocess.run([sys.executable, "-m", f"tests.benchmarks.{section}"], check=True)

@@ -22,25 +22,39 @@ def both(title, arguments, call):
 def sweep(title, config, name="sweep", fresh=True, plot=False):
     path, out = write_config(name, config), SCRATCH / name
     options = ["--fresh"] * fresh + ["--no-plot"] * (not plot)
-    both(title, ["run", path, "--out", out, *options], lambda: polyak_exp.run(path, out=out, fresh=fresh, plot=plot, progress=False))
+    both(
+        title,
+        ["run", path, "--out", out, *options],
+        lambda: polyak_exp.run(path, out=out, fresh=fresh, plot=plot, progress=False),
+    )
     return out
 
 
 def start_up():
     bad = write_config("bad", {"model": "gmm", "optimiser": "em"})
     commands = {"--help": [TOOL, "--help"], "list": [TOOL, "list"], "a config error": [TOOL, "run", bad]}
-    calls = [functools.partial(process, *command, expect=2 * (name == "a config error")) for name, command in commands.items()]
+    calls = [
+        functools.partial(process, *command, expect=2 * (name == "a config error"))
+        for name, command in commands.items()
+    ]
     typer, *times = fastest([lambda: process(sys.executable, "-c", "import typer"), *calls], rounds=10)
     for name, seconds in zip(commands, times, strict=True):
         print(f"{name}: {seconds:.2f} s, {seconds / typer:.1f} times as long as importing Typer")
 
 
 def sweeps():
-    gmm = {"model": "gmm", "theta_star": [0, 0], "optimizers": ["em", "polyak", "minimizer"], "n": [1000, 3000, 10_000], "seeds": 10}
+    gmm = {
+        "model": "gmm",
+        "theta_star": [0, 0],
+        "optimizers": ["em", "polyak", "minimizer"],
+        "n": [1000, 3000, 10_000],
+        "seeds": 10,
+    }
     classifier = {"model": "linear_classifier", "data": "two_point", "optimizers": "risk_adaptive"}
     for name, config in (("gmm", gmm), ("linear_classifier", classifier)):
         command = TOOL, "run", write_config(name, config), "--out", SCRATCH / name, "--no-plot"
-        print(f"first {name} run with a cold compile cache: {process(*command, NUMBA_CACHE_DIR=str(SCRATCH / name / 'cache'))[0]:.1f} s")
+        seconds, _ = process(*command, NUMBA_CACHE_DIR=str(SCRATCH / f"{name}-cache"))
+        print(f"first {name} run with a cold compile cache: {seconds:.1f} s")
     print(f"\n{'seconds':58}{'command':>8}{'API':>8}")
     small = sweep("90 runs with their figure", gmm, "small", plot=True)
     many = gmm | {"n": {"from": 10, "to": 1000, "step": 10}, "seeds": 334}
@@ -52,10 +66,20 @@ def sweeps():
         both(f"report, {size} runs", ["report", folder], functools.partial(polyak_exp.report, [folder]))
     for steps in (100, 100_000):
         stop = {"rule": "budget", "max_iterations": steps}
-        sweep(f"population mlr, {steps:,} steps", {"model": "mlr", "theta_star": [2, 1], "n": "population", "optimizers": "adam", "stop": stop})
+        sweep(
+            f"population mlr, {steps:,} steps",
+            {"model": "mlr", "theta_star": [2, 1], "n": "population", "optimizers": "adam", "stop": stop},
+        )
     for n, width in ((100, 4), (10_000, 64)):
-        network = {"model": {"name": "two_layer", "width": width}, "data": {"name": "random_separable", "dimension": 16}, "n": n}
-        sweep(f"two_layer, width {width}, n = {n:,}, d = 16, 500 steps", classifier | network | {"stop": {"rule": "budget", "max_iterations": 500}})
+        network = {
+            "model": {"name": "two_layer", "width": width},
+            "data": {"name": "random_separable", "dimension": 16},
+            "n": n,
+        }
+        sweep(
+            f"two_layer, width {width}, n = {n:,}, d = 16, 500 steps",
+            classifier | network | {"stop": {"rule": "budget", "max_iterations": 500}},
+        )
     for n in (20_000, 1_000_000):
         arguments = ["diagnose", "mlr_low_snr", "--n", n, "--out", SCRATCH / "diagnosis", "--no-plot"]
         both(f"diagnose, n = {n:,}", arguments, functools.partial(polyak_exp.diagnose, "mlr_low_snr", n=n))
@@ -69,9 +93,12 @@ def files():
         table.to_csv(path, index=False)
         arguments = ["fit", path, "--x", "n", "--y", "a", "--out", SCRATCH / "fit", "--no-plot"]
         both(f"fit, {rows:,} rows", arguments, functools.partial(polyak_exp.fit, path, "n", "a"))
-        sweep(f"gmm on a file of {rows:,} rows", {"model": "gmm", "data": {"path": str(path), "target": "n"}, "optimizers": "em"})
-    ours, pandas = fastest([lambda: polyak_exp.fit(path, "n", "a"), lambda: pd.read_csv(path, float_precision="round_trip")], 3)
-    print(f"fit on a million rows takes {ours / pandas:.1f} times as long as pandas takes to read them exactly")
+        sweep(
+            f"gmm on a file of {rows:,} rows",
+            {"model": "gmm", "data": {"path": str(path), "target": "n"}, "optimizers": "em"},
+        )
+    ours, pandas = fastest([lambda: polyak_exp.fit(path, "n", "a"), lambda: pd.read_csv(path)], 3)
+    print(f"fit on a million rows takes {ours / pandas:.1f} times as long as pandas takes to read them")
 
 
 def solvers():

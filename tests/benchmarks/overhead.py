@@ -45,7 +45,16 @@ if __name__ == "__main__":
     for name, text in BENCHOPT.items():
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_text(text)
-    command = TOOL.with_name("benchopt"), "run", folder, "--no-plot", "--no-display", "--output", "out", "--n-repetitions"
+    command = (
+        TOOL.with_name("benchopt"),
+        "run",
+        folder,
+        "--no-plot",
+        "--no-display",
+        "--output",
+        "out",
+        "--n-repetitions",
+    )
     first, many = (process(*command, count)[0] for count in (1, 2001))
     theirs = (many - first) / 2000  # its start-up is left out; ours is not
 

@@ -12,7 +12,11 @@ jax.config.update("jax_enable_x64", True)
 
 def _project(columns, theta):
     """For few columns, a sum of products fuses with what follows; a matrix product does not."""
-    return sum(column * weight for column, weight in zip(columns, theta, strict=True)) if isinstance(columns, tuple) else theta @ columns
+    return (
+        sum(column * weight for column, weight in zip(columns, theta, strict=True))
+        if isinstance(columns, tuple)
+        else theta @ columns
+    )
 
 
 def _pull(columns, weights):
@@ -27,7 +31,10 @@ def layouts(columns):
 def _sum_of_logs(factors):
     """One log for each 16 factors between 1 and 2. XLA's float64 log is scalar, so this halves the kernel's time."""
     whole = factors.size // 16 * 16
-    return jnp.log(functools.reduce(jnp.multiply, list(factors[:whole].reshape(16, -1)))).sum() + jnp.log(factors[whole:]).sum()
+    return (
+        jnp.log(functools.reduce(jnp.multiply, list(factors[:whole].reshape(16, -1)))).sum()
+        + jnp.log(factors[whole:]).sum()
+    )
 
 
 def mixture(columns, theta):
@@ -45,7 +52,9 @@ def logistic(columns, w):
     risk = (scaled * jnp.log1p(decay) / decay - jnp.minimum(margins, 0)).sum()
     log_risk = jnp.log(risk / margins.size) - shift
     plain = jnp.maximum(jnp.exp(log_risk), 1e-300)
-    return log_risk, -_pull(columns, jnp.where(margins < 0, 1.0, scaled) / (1 + decay)) / (risk * -jnp.expm1(-plain) / plain)
+    return log_risk, -_pull(columns, jnp.where(margins < 0, 1.0, scaled) / (1 + decay)) / (
+        risk * -jnp.expm1(-plain) / plain
+    )
 
 
 def glm(data, theta):

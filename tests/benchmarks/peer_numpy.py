@@ -1,4 +1,4 @@
-"""The losses in NumPy, tuned (contiguous columns, vectorized functions only, in blocks that stay in cache) and plain."""
+"""The losses in NumPy, tuned (contiguous columns, vectorized functions only, cache-sized blocks) and plain."""
 
 import numpy as np
 from scipy.special import logsumexp
@@ -27,7 +27,9 @@ def plain_mixture(columns, theta):
 
 def plain_logistic(columns, w):
     margins = w @ columns
-    log_risk = logsumexp(np.where(margins > 37, -margins, np.log(np.logaddexp(0, -np.minimum(margins, 37))))) - np.log(margins.size)
+    log_risk = logsumexp(np.where(margins > 37, -margins, np.log(np.logaddexp(0, -np.minimum(margins, 37))))) - np.log(
+        margins.size
+    )
     log_height = log_risk if log_risk < -37 else np.log(-np.expm1(-np.exp(log_risk)))
     return log_risk, -columns @ np.exp(-np.logaddexp(0, margins) - log_height) / margins.size
 

@@ -63,7 +63,12 @@ def share(peer, config, core, tasks):
             data = target @ target / n, pairs @ target / n, pairs @ pairs.T / n
         data, factor = place(data), n / sigma**2
         near = start * sigma**0.5 * n**-0.25
-        optimum = minimize(functools.partial(scaled, data, factor), near, jac=True, method="L-BFGS-B", options={"ftol": 1e-13}).fun / factor
+        optimum = (
+            minimize(
+                functools.partial(scaled, data, factor), near, jac=True, method="L-BFGS-B", options={"ftol": 1e-13}
+            ).fun
+            / factor
+        )
         limit = config["stop"]["max_iterations"]
         target = -np.inf if config["stop"]["rule"] == "budget" else optimum + 1 / factor
         for optimizer in config["optimizers"]:

@@ -28,7 +28,9 @@ def peer(name, config, ours):
     both = ours.merge(theirs)
     assert len(both) == len(theirs)
     # The two solvers' f* differ in the last digits, which now and then moves a stop by a step.
-    agree = np.isclose(both.iterations, both.their_iterations, rtol=0.01) & np.isclose(both.radius, both.their_radius, rtol=0.01)
+    agree = np.isclose(both.iterations, both.their_iterations, rtol=0.01) & np.isclose(
+        both.radius, both.their_radius, rtol=0.01
+    )
     assert agree.mean() > 0.95, both[~agree]
     return seconds, result["seconds"], both
 
@@ -54,7 +56,12 @@ def glm():
     config = GLM | {"n": list(range(1000, 100_001, 1000)), "seeds": 50}
     seconds, runs = ours("glm", config)
     ratios = []
-    for name, sizes, seeds in (("jax:glm", [50_000], 4), ("numpy:glm", [50_000], 4), ("jax:glm_moments", [50_000], 200), ("numpy:glm_moments", [50_000], 20)):
+    for name, sizes, seeds in (
+        ("jax:glm", [50_000], 4),
+        ("numpy:glm", [50_000], 4),
+        ("jax:glm_moments", [50_000], 200),
+        ("numpy:glm_moments", [50_000], 20),
+    ):
         part = config | {"n": sizes, "seeds": seeds}
         _, work, both = peer(name, part, ours("part", part)[1])
         done, total = ((table.iterations * (1 if "moments" in name else table.n)).sum() for table in (both, runs))
@@ -63,7 +70,9 @@ def glm():
 
 
 if __name__ == "__main__":
-    mixtures("gmm, EM and Polyak, 4 sizes, 400 seeds", GMM | {"n": [10_000, 30_000, 100_000, 300_000], "seeds": 400}, 20)
+    mixtures(
+        "gmm, EM and Polyak, 4 sizes, 400 seeds", GMM | {"n": [10_000, 30_000, 100_000, 300_000], "seeds": 400}, 20
+    )
     budget = {"optimizers": ["em"], "stop": {"rule": "budget", "max_iterations": 2000}}
     mixtures("gmm, 2,000 EM steps at n = 1e5, 100 seeds", GMM | budget | {"n": [100_000], "seeds": 100}, 25)
     glm()

@@ -75,10 +75,17 @@ def judge_runs(saved: Saved, expectation: Expectation) -> list[Finding]:
     where = group_text({key: "|".join(map(number_text, values)) for key, values in expectation.where.items()})
     for label, own in runs.groupby("optimizer"):
         finding = Finding(
-            str(label), expectation.bound or expectation.metric or "", "", expected=_statement(expectation), group=where,
-            kind="bound" if expectation.bound else "limit", seeds=own["seed"].nunique(), runs=len(own),
-            expected_to_fail=expectation.fails, claim=expectation.claim,
-        )  # fmt: skip
+            str(label),
+            expectation.bound or expectation.metric or "",
+            "",
+            expected=_statement(expectation),
+            group=where,
+            kind="bound" if expectation.bound else "limit",
+            seeds=own["seed"].nunique(),
+            runs=len(own),
+            expected_to_fail=expectation.fails,
+            claim=expectation.claim,
+        )
         if checks is None:
             _limit(saved, finding, own, expectation)
         else:

@@ -46,13 +46,13 @@ def default_panels(saved: Saved) -> list[Panel]:
     panels = [Panel(metric=metric, against=against) for metric, against in dict.fromkeys(pairs)]
     if saved.traces is not None and saved.classifies:
         drawn = {BOUNDS[item.bound].quantity: item.bound for item in saved.expectations if item.bound}
-        metrics = dict.fromkeys(["log_risk", *(name for name in drawn if name in saved.traces and name != ITERATION)])
+        metrics = sorted({"log_risk", *drawn} & set(columns_for(classifies=True).traces))
         panels += [Panel(metric=metric, against=ITERATION, bound=drawn.get(metric)) for metric in metrics]
     elif saved.traces is not None:
         metrics = ["excess_loss", "radius"][: 1 + (first == "radius")]
         panels += [Panel(metric=metric, against=ITERATION) for metric in metrics if (metric, ITERATION) not in pairs]
     if saved.traces is not None and "n" in numeric:  # the traces of every n would fill a panel
-        largest = {"n": [saved.runs["n"].max()]}
+        largest = {"n": [pd.to_numeric(saved.runs["n"], errors="coerce").max()]}
         panels = [panel.model_copy(update={"where": largest}) if panel.on_trace else panel for panel in panels]
     return panels
 
@@ -91,7 +91,12 @@ class Study:
             for curve in curves_of(panel):
                 key = (panel.metric, panel.against, curve.optimizer, *curve.group.items())
                 fits = logarithmic and not panel.on_trace and panel.against not in saved.manifest["text_columns"]
-                if key not in about and fits and panel.metric != "loss" and {panel.x_scale, panel.y_scale} <= {None, "log"}:
+                if (
+                    key not in about
+                    and fits
+                    and panel.metric != "loss"
+                    and {panel.x_scale, panel.y_scale} <= {None, "log"}
+                ):
                     about[key] = [fit_curve(saved, panel, curve)]
                     self.findings += about[key] if curve.x.size > 1 else []
                 series.append((curve, about.get(key, [])))

@@ -15,7 +15,7 @@ LOG_SLOPE = 0.3  # ln n has a log-log slope near 0.1 on a usual grid, ln² n nea
 MAX_UNFINISHED = 0.01
 
 
-def _usable(curve: Curve, selection: Selection, linear_axis: bool) -> Vector:
+def _usable(curve: Curve, selection: Selection, linear_axis: bool) -> np.ndarray:
     """The points to fit. A trace is fitted only as far as all its runs go, or the slowest would set the slope."""
     if not selection.on_trace:
         return np.ones(curve.x.size, bool)
@@ -42,10 +42,16 @@ def fit_curve(saved: Saved, selection: Selection, curve: Curve, kind: str = "slo
     }
     along = {key: values for key, values in along.items() if saved.runs[key].nunique() > 1}
     finding = Finding(
-        curve.optimizer, selection.metric or "", selection.against, kind=kind,
-        group=", ".join(filter(None, (group_text(shortened(saved, curve.group) | along), span))), points=np.unique(curve.x[usable]).size,
-        seeds=len(curve.values), runs=len(curve.runs), unfinished=int((~curve.runs["finished"]).sum()),
-    )  # fmt: skip
+        curve.optimizer,
+        selection.metric or "",
+        selection.against,
+        kind=kind,
+        group=", ".join(filter(None, (group_text(shortened(saved, curve.group) | along), span))),
+        points=np.unique(curve.x[usable]).size,
+        seeds=len(curve.values),
+        runs=len(curve.runs),
+        unfinished=int((~curve.runs["finished"]).sum()),
+    )
     x = curve.x[usable]
     finding.reason = _obstacle(x, curve.means[usable], rate)
     if not finding.reason:

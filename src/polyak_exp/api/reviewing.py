@@ -44,7 +44,9 @@ class Combined(Fitted):
 
         with styled(style):
             return compose(
-                [view for result in self.results for view in views(result.study, titled=len(self.results) > 1)], "", self.columns
+                [view for result in self.results for view in views(result.study, titled=len(self.results) > 1)],
+                "",
+                self.columns,
             )
 
     def write(self, stem: str | Path, style: "Style" = None) -> None:

@@ -28,8 +28,14 @@ def default_folder(plan: Plan) -> Path:
     return Path("results", name or plan.name)
 
 
-def _sweeps(configs: Sequence[Config], out: str | Path | None, overrides: Mapping[str, Any] | None, jobs: int | None,
-            local: bool, progress: bool) -> list[Sweep]:  # fmt: skip
+def _sweeps(
+    configs: Sequence[Config],
+    out: str | Path | None,
+    overrides: Mapping[str, Any] | None,
+    jobs: int | None,
+    local: bool,
+    progress: bool,
+) -> list[Sweep]:
     """Check every config before any of them runs."""
     if jobs is not None and jobs < 1:
         raise InputError("--jobs: must be at least 1")
@@ -46,15 +52,31 @@ def _sweeps(configs: Sequence[Config], out: str | Path | None, overrides: Mappin
     return sweeps
 
 
-def forecast(configs: Sequence[Config], *, out: str | Path | None = None, overrides: Mapping[str, Any] | None = None,
-             jobs: int | None = None, fresh: bool = False, local: bool = True) -> list[Forecast]:  # fmt: skip
+def forecast(
+    configs: Sequence[Config],
+    *,
+    out: str | Path | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    jobs: int | None = None,
+    fresh: bool = False,
+    local: bool = True,
+) -> list[Forecast]:
     """Check configs and count their missing runs, without running or writing anything."""
     return [sweep.forecast(fresh) for sweep in _sweeps(configs, out, overrides, jobs, local, progress=True)]
 
 
-def run_all(configs: Sequence[Config], *, out: str | Path | None = None, overrides: Mapping[str, Any] | None = None,
-            jobs: int | None = None, plot: bool = True, fresh: bool = False, scheduler: Any = None,
-            style: "Style" = None, progress: bool = True) -> Iterator["Result"]:  # fmt: skip
+def run_all(
+    configs: Sequence[Config],
+    *,
+    out: str | Path | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    jobs: int | None = None,
+    plot: bool = True,
+    fresh: bool = False,
+    scheduler: Any = None,
+    style: "Style" = None,
+    progress: bool = True,
+) -> Iterator["Result"]:
     """`run` for several configs, yielding each result as it is done. Each gets its own folder inside `out`."""
     sweeps = _sweeps(configs, out, overrides, jobs, scheduler is None, progress)
     if style:
@@ -91,6 +113,15 @@ def run(
     In a mapping, and in `overrides` (dotted key to value), a component can be the object itself. `scheduler` is a Dask
     address or client. `style` is anything that `matplotlib.style.use` takes.
     """
-    (result,) = run_all([config], out=out, overrides=overrides, jobs=jobs, plot=plot, fresh=fresh, scheduler=scheduler,
-                        style=style, progress=progress)  # fmt: skip
+    (result,) = run_all(
+        [config],
+        out=out,
+        overrides=overrides,
+        jobs=jobs,
+        plot=plot,
+        fresh=fresh,
+        scheduler=scheduler,
+        style=style,
+        progress=progress,
+    )
     return result

@@ -1,4 +1,4 @@
-"""A case is everything about a run but its optimizer, n and seed. This module builds one and checks that it is sound."""
+"""A case is everything about a run but its optimizer, n and seed. This module builds and checks one."""
 
 import functools
 import inspect
@@ -59,12 +59,13 @@ class Init(Section):
             raise ValueError("radius is [low, high], with low ≤ high")
         return self
 
+    def require_length(self, size: int) -> None:
+        if self.theta is not None and len(self.theta) != size:
+            raise InputError(f"init.theta: has length {len(self.theta)}, but the model has {size} parameters")
+
     def draw(self, rng: np.random.Generator, centre: Vector) -> Vector:
         if self.radius is None:
-            if np.shape(self.theta) != centre.shape:
-                raise InputError(
-                    f"init.theta: has length {np.size(self.theta)}, but the model has {centre.size} parameters"
-                )
+            self.require_length(centre.size)
             return np.array(self.theta, np.float64)
         low, high = self.radius if isinstance(self.radius, list) else (self.radius, self.radius)
         return centre + random_direction(rng, centre.size) * (low + (high - low) * rng.random())
@@ -101,9 +102,12 @@ class Case:
         """What a stored run is filed under."""
         truth = None if self.theta_star is None else self.theta_star.tolist()
         return {
-            "model": self.model.identity, "theta_star": truth, "init": self.init and self.init.model_dump(),
-            "data": self.data and self.data.identity, "stop": [*self.stop.identity, self.max_iterations],
-        }  # fmt: skip
+            "model": self.model.identity,
+            "theta_star": truth,
+            "init": self.init and self.init.model_dump(),
+            "data": self.data and self.data.identity,
+            "stop": [*self.stop.identity, self.max_iterations],
+        }
 
     @functools.cached_property
     def key(self) -> str:
@@ -154,6 +158,7 @@ class Cases:
     def __init__(self, components: Components) -> None:
         self.components = components
         self.datasets: dict[str, Dataset] = {}
+        self.notes: dict[str, None] = {}  # an ordered set
 
     def _data(self, mapping: Tree | None, model: Part) -> Part | Dataset | None:
         classifies = isinstance(model.target, Classifier)
@@ -172,6 +177,7 @@ class Cases:
                 self.datasets[key] = read_dataset(
                     file, self.components.plugins.folder, classifies, model.target.uses_target
                 )
+        self.notes[self.datasets[key].description] = None
         return self.datasets[key]
 
     def build(self, tree: Tree, sizes: list[Size]) -> tuple[Case, list[Size]]:
@@ -185,6 +191,10 @@ class Cases:
         truth = _theta_star(tree.get("theta_star", default))
         if sizes == [None] and isinstance(data, Dataset):
             sizes = [len(data.features)]
+        elif isinstance(data, Part) and "n" not in inspect.signature(data.target).parameters and len(sizes) == 1:
+            if sizes != [None]:
+                self.notes[f"n is not used, since {data.name} fixes its own size"] = None
+            sizes = [None]
         elif sizes == [None] and "noiseless" in model.target.provides():
             sizes = [POPULATION]
 
@@ -227,16 +237,14 @@ def _check_parameters(case: Case) -> None:
             dimension = case.data.options.get("dimension", 2)
             if "depth" in case.data.options:
                 dimension = case.data.options["depth"] + (case.data.name != "basis")
-        size = case.model.target.parameters(dimension) if case.classifies else dimension
-        if len(case.init.theta) != size:
-            raise InputError(f"init.theta: has length {len(case.init.theta)}, but the model has {size} parameters")
+        case.init.require_length(case.model.target.parameters(dimension) if case.classifies else dimension)
 
 
 def _check_sizes(case: Case, sizes: list[Size]) -> None:
     largest, smallest = sizes[-1], sizes[0]
     if isinstance(case.data, Part) and "n" not in case.generator_takes:
         if largest is not None:
-            raise ValueError(f"{case.data.name} fixes its own size, so leave n out")
+            raise ValueError(f"{case.data.name} fixes its own size, so it cannot take a grid")
     elif largest is None:
         raise ValueError("is required: a number, a list, {from, to, step}, {from, to, points} or population")
     elif largest == POPULATION:

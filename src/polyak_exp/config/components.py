@@ -58,8 +58,9 @@ def parameters(target: Any) -> list[inspect.Parameter]:
 @functools.lru_cache(maxsize=256)
 def options_schema(target: Any) -> type[Section]:
     """A component's signature as a schema. An option without a type takes that of its default."""
-    function = target.function if isinstance(target, Optimizer) else target
-    annotated = function.__init__ if isinstance(function, type) and not dataclasses.is_dataclass(function) else function
+    function: Any = target.function if isinstance(target, Optimizer) else target
+    plain_class = inspect.isclass(target) and not dataclasses.is_dataclass(target)
+    annotated = function.__init__ if plain_class else function
     try:
         hints = typing.get_type_hints(annotated, include_extras=True)
     except (NameError, TypeError):
@@ -86,6 +87,7 @@ class Components:
     def __init__(self, plugins: Plugins) -> None:
         self.plugins = plugins
         self._found: dict[tuple[str, Any], tuple[Any, str, bool]] = {}
+        self._resolved: dict[str, Part] = {}
 
     def find(self, kind: str, name: Any) -> tuple[Any, str, bool]:
         """The component of that name, the hash of its code, and whether it is built in."""
@@ -119,6 +121,13 @@ class Components:
         return target, fingerprints.digest(sources, fingerprints.of_object(target), package), False
 
     def resolve(self, kind: str, mapping: dict[str, Any], path: str) -> Part:
+        if not all(isinstance(value, str | int | float) for value in mapping.values()):
+            return self._resolve(kind, mapping, path)  # an object's repr need not tell it from another
+        if (key := repr((kind, mapping))) not in self._resolved:
+            self._resolved[key] = self._resolve(kind, mapping, path)
+        return self._resolved[key]
+
+    def _resolve(self, kind: str, mapping: dict[str, Any], path: str) -> Part:
         options = dict(mapping)
         with at(path):
             if (name := options.pop("rule" if kind == "stop" else "name", None)) is None:

@@ -98,9 +98,12 @@ def read_dataset(file: DataFile, folder: Path, classify: bool, uses_target: bool
         raise InputError("`positive` and `negative` are for classifiers")
     skipped = None if target is None else table.position(target)
     names = _listed(file.features) or [name for index, name in enumerate(table.names) if name and index != skipped]
-    if not names or skipped in map(table.position, _listed(file.features)):
+    if not names or skipped in [table.position(name) for name in _listed(file.features)]:
         raise InputError(f"{path}: `features` needs at least one column, and cannot include the target")
-    features = np.array([table.numbers(name) for name in names]).T
+    try:
+        features = np.array([table.numbers(name) for name in names]).T
+    except InputError as error:
+        raise InputError(f"{error}{'' if file.features else '; to leave a column out, list `features`'}") from None
     values, notes = None, [f"columns {', '.join(names)}" if len(names) <= 6 else f"{len(names)} features"]
     if target is not None and classify:
         labels, mapping = _labels(table, target, file)
@@ -113,6 +116,6 @@ def read_dataset(file: DataFile, folder: Path, classify: bool, uses_target: bool
     code = hashlib.sha256(str(features.shape).encode())
     for array in (features, values):
         if array is not None:
-            code.update(np.ascontiguousarray(array))
+            code.update(np.ascontiguousarray(array).data)
             array.flags.writeable = False
     return Dataset(features, values, f"{path.name}: {len(features):,} rows; {'; '.join(notes)}", code.hexdigest())

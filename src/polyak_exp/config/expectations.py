@@ -20,7 +20,7 @@ class Selection(Section):
     metric: str | None = None
     against: str = "n"
     optimizer: str | list[str] | None = None
-    where: dict[str, Any] = {}
+    where: dict[str, Any] = Field(default_factory=dict)
     range: Interval | None = None
     bound: str | None = None
 

@@ -57,7 +57,7 @@ def _parts(value: Any) -> Any:
     if isinstance(value, str | bytes | int | float | complex | None):
         return repr(value)
     if isinstance(value, np.ndarray) and not value.dtype.hasobject:
-        return [str(value.dtype), value.shape, hashlib.sha256(np.ascontiguousarray(value)).hexdigest()]
+        return [str(value.dtype), value.shape, hashlib.sha256(value.tobytes()).hexdigest()]
     if isinstance(value, dict):
         return [item for pair in value.items() for item in pair]
     if isinstance(value, list | tuple):

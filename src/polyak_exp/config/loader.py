@@ -47,8 +47,9 @@ def _optimizers(variant: Tree, case: Case, n: Size, components: Components) -> l
     for index, mapping in enumerate(variant["optimizers"]):
         part = components.resolve("optimizers", mapping, f"optimizers.{index}")
         case.require(part.target.needs, n, f"optimizers.{index}: {part.name}")
-        if parts.setdefault(part.label, part) is not part:
+        if part.label in parts:
             raise InputError(f"optimizers.{index}: two optimizers are called '{part.label}'; give each its own label")
+        parts[part.label] = part
     return list(parts.values())
 
 
@@ -89,6 +90,8 @@ def _resolved(root: Tree, settings: list[Setting], trace: bool) -> Tree:
         fixed = {key: value for key, value in shared.items() if len({repr(other[key]) for other in options}) == 1}
         return given | printable({key: value for key, value in fixed.items() if value is not None})
 
+    if all(setting.sizes == [None] for setting in settings):
+        config.pop("n", None)
     cases = [setting.case for setting in settings]
     config["model"] = complete(config.get("model", {}), [case.model.options for case in cases])
     stops = [{"rule": case.stop.name, **case.stop.options, "max_iterations": case.max_iterations} for case in cases]
@@ -111,11 +114,12 @@ def _plan(raw: Any, overrides: Mapping[str, Any], name: str, origin: str, folder
     before = set(tree.labels(root))
     for key, value in overrides.items():
         tree.assign(root, key, value, cases.components)
-        if key in root.get("sweep", ()) and isinstance(root["sweep"], dict):
-            del root["sweep"][key]  # the sweep would silently undo the override
     header = Header.parse({key: root[key] for key in Header.model_fields if key in root}, "")
     seeds = grids.seeds(root.get("seeds", 1))
     axes = grids.sweep_axes(root.get("sweep", {}))
+    for key, value in overrides.items():
+        for axis in axes:  # or the sweep would silently undo the override
+            axis |= {name: [tree.plain(value)] * len(values) for name, values in axis.items() if name == key.lower()}
     settings = _settings(root, axes, len(seeds), cases)
 
     first = settings[0].case
@@ -124,10 +128,18 @@ def _plan(raw: Any, overrides: Mapping[str, Any], name: str, origin: str, folder
     trace = unaided if header.trace is None else header.trace
     config = _resolved(root, settings, trace)
     plan = Plan(
-        name, origin, header.title or name, config, settings, seeds, trace, [list(axis) for axis in axes],
-        tree.constants(config), cases.components.plugins.sources,
-        notes=list(dict.fromkeys(dataset.description for dataset in cases.datasets.values())),
-    )  # fmt: skip
+        name,
+        origin,
+        header.title or name,
+        config,
+        settings,
+        seeds,
+        trace,
+        [list(axis) for axis in axes],
+        tree.constants(config),
+        cases.components.plugins.sources,
+        notes=list(cases.notes),
+    )
     removed = {label.lower() for label in before - set(plan.labels)}
     plan.expectations = selections(Expectation, root.get("expect", []), "expect", plan, removed)
     plan.panels = selections(Panel, root.get("figure", []), "figure", plan, removed)
@@ -142,4 +154,4 @@ def load(config: Config, overrides: Mapping[str, Any] | None = None) -> Plan:
     path = locate(config)
     text = read_text(path, MAX_BYTES)
     with at(str(path)):
-        return _plan(read_yaml(text), overrides or {}, path.stem, str(path), path.parent)
+        return _plan(read_yaml(text.replace("\xa0", " ")), overrides or {}, path.stem, str(path), path.parent)

@@ -45,7 +45,7 @@ def _section(section: type[Section], **extra: Schema) -> Schema:
 
 def _component(kind: str, key: str = "name", **extra: Schema) -> Schema:
     known = BUILT_IN[kind]
-    choices = [{"const": name, "description": summary(target)} for name, target in known.items()]
+    choices: list[Schema] = [{"const": name, "description": summary(target)} for name, target in known.items()]
     for name, target in known.items():
         choices.append(
             _section(options_schema(target), **{key: {"const": name}}, **extra) | {"description": summary(target)}

@@ -53,9 +53,13 @@ class Section(BaseModel):
     """A mapping with known keys."""
 
     model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, arbitrary_types_allowed=True, defer_build=True,
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        arbitrary_types_allowed=True,
+        defer_build=True,
         protected_namespaces=(),
-    )  # fmt: skip
+    )
 
     @classmethod
     @functools.cache

@@ -14,8 +14,21 @@ from polyak_exp.inputs.formulas import formula
 from polyak_exp.inputs.numbers import tidy, typed
 from polyak_exp.inputs.yaml_text import MAX_DEPTH, MAX_NODES
 
-KEYS = ("title", "model", "theta_star", "n", "seeds", "init", "data", "optimizers", "stop", "sweep", "trace", "expect",
-        "figure")  # fmt: skip
+KEYS = (
+    "title",
+    "model",
+    "theta_star",
+    "n",
+    "seeds",
+    "init",
+    "data",
+    "optimizers",
+    "stop",
+    "sweep",
+    "trace",
+    "expect",
+    "figure",
+)
 SWEEPABLE = ("model", "theta_star", "n", "init", "data", "optimizers", "stop")
 Tree = dict[str, Any]
 
@@ -47,7 +60,7 @@ def normalize(tree: Any) -> Tree:
     for key, value in list(tree.items()):
         if key not in KEYS:
             raise InputError(f"{key}: unknown key; {suggest(key, KEYS)}")
-        if value is None:
+        if value is None and key != "seeds":  # a forgotten count must not become a single seed
             del tree[key]
         elif key == "optimizers":
             items = value if isinstance(value, list) else [value]
@@ -155,8 +168,11 @@ def with_formulas(tree: Tree, swept: dict[str, Any]) -> Tree:
 
 def variant(tree: Tree, swept: dict[str, Any], components: Components) -> Tree:
     """A copy of the tree with one combination of swept values in place."""
-    result = {key: plain(tree[key]) if any(name.startswith(key) for name in swept) else copy.copy(tree[key])
-              for key in SWEEPABLE if key in tree}  # fmt: skip
+    result = {
+        key: plain(tree[key]) if any(name.startswith(key) for name in swept) else copy.copy(tree[key])
+        for key in SWEEPABLE
+        if key in tree
+    }
     for key, value in swept.items():
         if key.split(".")[0] not in SWEEPABLE:
             raise InputError(f"sweep.{key}: cannot be swept; {suggest(key.split('.')[0], SWEEPABLE)}")

@@ -52,7 +52,7 @@ def _register() -> None:
     for wrapper, source in list(jit.SOURCES.items()):
         if wrapper not in _registered:
             _registered.add(wrapper)
-            options = _options(source) | {"forceinline": source.inline, "no_cfunc_wrapper": True}
+            options: Any = _options(source) | {"forceinline": source.inline, "no_cfunc_wrapper": True}
             overload(wrapper, jit_options=options, strict=False)(_constant(source.function))
 
 
@@ -93,7 +93,8 @@ def entry_point(source: jit.Source) -> Callable[..., Any]:
     failure: PolyakError | None = None
 
     def build(cache: bool, arguments: tuple[Any, ...]) -> Any:
-        result = numba.njit(nogil=True, cache=cache, no_cfunc_wrapper=True, **_options(source))(source.function)
+        options: Any = _options(source) | {"nogil": True, "cache": cache, "no_cfunc_wrapper": True}
+        result = numba.njit(**options)(source.function)
         result.compile(tuple(numba.typeof(argument) for argument in arguments))
         return result
 

@@ -40,7 +40,7 @@ class Problem:
     def from_function(cls, function: Callable[[Vector], Any], dimension: int, **facts: Any) -> "Problem":
         """A problem on a Python function that returns the loss and its gradient."""
         problem = cls(0, 0, None, **facts)
-        block = ctypes.c_double * dimension
+        block: Any = ctypes.c_double * dimension
 
         def kernel(data: int, theta: int, gradient: int) -> float:
             target = np.frombuffer(block.from_address(gradient))

@@ -33,8 +33,18 @@ def _direction(gradient: Vector, moves: Matrix, changes: Matrix, steps: int, wei
 
 
 @compiled
-def _minimize(kernel: int, data: int, cancel: int, theta: Vector, reach: float, precision: float, work: Matrix,
-              moves: Matrix, changes: Matrix, weights: Vector) -> float:  # fmt: skip
+def _minimize(
+    kernel: int,
+    data: int,
+    cancel: int,
+    theta: Vector,
+    reach: float,
+    precision: float,
+    work: Matrix,
+    moves: Matrix,
+    changes: Matrix,
+    weights: Vector,
+) -> float:
     """Descend from `theta`, in place, until a step promises less than `precision`. `reach` is the first step."""
     gradient, direction, trial, trial_gradient = work[0], work[1], work[2], work[3]
     loss = call(kernel, data, address(theta), address(gradient))

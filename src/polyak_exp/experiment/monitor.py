@@ -82,10 +82,17 @@ class ClassifierMonitor(Monitor):
             monotone = np.logical_and.accumulate(rise <= ROUNDING) & self.monotone
             self._previous, self._best, self.monotone = risk[-1], best[-1], bool(monotone[-1])
             values = {
-                "iteration": t, "log_risk": risk, "log_risk_average": average, "log_risk_best": best, "rise": rise,
-                "lesser_log_risk": np.minimum(risk, average), "mistakes": mistakes, "monotone": monotone,
-                "separated": margin > 0, "": t >= 1,
-            }  # fmt: skip
+                "iteration": t,
+                "log_risk": risk,
+                "log_risk_average": average,
+                "log_risk_best": best,
+                "rise": rise,
+                "lesser_log_risk": np.minimum(risk, average),
+                "mistakes": mistakes,
+                "monotone": monotone,
+                "separated": margin > 0,
+                "": t >= 1,
+            }
             for name in self._bounds:
                 self._check(name, values)
         return np.column_stack([t, risk, average, best])

@@ -14,7 +14,8 @@ from polyak_exp.core.jit import Vector
 from polyak_exp.core.problem import Problem
 from polyak_exp.core.vectors import random_direction
 from polyak_exp.errors import InputError
-from polyak_exp.experiment.instances import EstimationInstance, as_examples, data_margin
+from polyak_exp.experiment.classification import as_examples, data_margin
+from polyak_exp.experiment.estimation import EstimationInstance
 
 PROCESS_BYTES = 2e8  # an idle worker process
 

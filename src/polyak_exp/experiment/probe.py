@@ -7,7 +7,7 @@ from polyak_exp.config.datasets import Dataset
 from polyak_exp.core.rays import Rays
 from polyak_exp.core.vectors import random_direction
 from polyak_exp.errors import InputError, PolyakError, describe
-from polyak_exp.experiment.instances import EstimationInstance
+from polyak_exp.experiment.estimation import EstimationInstance
 from polyak_exp.experiment.preflight import check_model
 
 OCTAVES = 22
@@ -21,7 +21,7 @@ def probe(case: Case, n: int, seeds: int) -> Rays:
     if not case.model.built_in:
         check_model(case, min(n, 1000))
     truth, rng = case.theta_star, np.random.default_rng(0)
-    reach = np.max(case.init.radius) if case.init.theta is None else np.linalg.norm(case.init.theta - truth)
+    reach = np.max(case.init.radius or 0.0) if case.init.theta is None else np.linalg.norm(case.init.theta - truth)
     radii = (float(reach) or 1.0) * 2.0 ** np.arange(1 - OCTAVES, 1)
     axes = np.eye(min(truth.size, MAX_AXES), truth.size)
     directions = np.array([*axes, *(random_direction(rng, truth.size) for _ in range(2 if truth.size > 1 else 0))])

@@ -14,8 +14,11 @@ def pack(work: Work, sources: Sources) -> bytes:
     import cloudpickle
 
     already = cloudpickle.list_registry_pickle_by_value()
-    modules = [module for name, module in list(sys.modules.items())
-               if module and name not in already and getattr(module, "__name__", None) == name and is_users(module)]  # fmt: skip
+    modules = [
+        module
+        for name, module in list(sys.modules.items())
+        if module and name not in already and getattr(module, "__name__", None) == name and is_users(module)
+    ]
     for module in modules:
         cloudpickle.register_pickle_by_value(module)
     try:

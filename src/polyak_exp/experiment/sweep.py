@@ -35,10 +35,10 @@ class Forecast(NamedTuple):
     def __str__(self) -> str:
         plan = self.plan
         points = sum(len(setting.sizes) for setting in plan.settings)
-        return (
-            f"{plan.name}: {plan.runs:,} runs ({points:,} grid points, {len(plan.seeds):,} seeds; {', '.join(plan.labels)})\n"
-            f"  {self.missing:,} to compute on {f'{self.jobs} workers' if self.jobs else 'the cluster'}, into {self.folder}"
-        )
+        shape = f"{points:,} grid points, {len(plan.seeds):,} seeds; {', '.join(plan.labels)}"
+        workers = f"{self.jobs} workers" if self.jobs else "the cluster"
+        title = f"{plan.name}: {plan.runs:,} runs ({shape})"
+        return f"{title}\n  {self.missing:,} to compute on {workers}, into {self.folder}"
 
 
 class Sweep:
@@ -97,9 +97,19 @@ class Sweep:
         total = sum(len(task.runs) for task in tasks)
         goal, live = len(rows) + total, sys.stderr.isatty() or "ipykernel" in sys.modules
         pause = 0.2 if live else LOG_SECONDS
-        with tqdm(total=total, desc=self.plan.name, unit="run", smoothing=0, miniters=0, mininterval=pause,
-                  maxinterval=pause, delay=pause, leave=False, bar_format=None if live else LOG_LINE,
-                  disable=not progress) as bar:  # fmt: skip
+        with tqdm(
+            total=total,
+            desc=self.plan.name,
+            unit="run",
+            smoothing=0,
+            miniters=0,
+            mininterval=pause,
+            maxinterval=pause,
+            delay=pause,
+            leave=False,
+            bar_format=None if live else LOG_LINE,
+            disable=not progress,
+        ) as bar:
 
             def keep(outcomes: list[Outcome]) -> int:
                 store.add(outcomes)

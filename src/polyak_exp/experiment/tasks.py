@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,8 @@ from polyak_exp.config.components import Part
 from polyak_exp.config.grids import Size
 from polyak_exp.core.jit import Vector
 from polyak_exp.errors import describe
-from polyak_exp.experiment.instances import ClassifierInstance, EstimationInstance
+from polyak_exp.experiment.classification import ClassifierInstance
+from polyak_exp.experiment.estimation import EstimationInstance
 from polyak_exp.results.store import Outcome
 
 
@@ -52,7 +53,8 @@ class Work:
         except (Exception, SystemExit) as error:
             failure = describe(error)
         for key in task.runs:
-            row, trace = {"status": "error", "message": failure}, None
+            row: dict[str, Any] = {"status": "error", "message": failure}
+            trace = None
             if instance and not failure:
                 try:
                     row, trace = instance.run(self.optimizers[key], self.trace)

@@ -16,5 +16,6 @@ def packages() -> dict[str, str]:
 @functools.cache
 def engine() -> str:
     """A hash of the code and the libraries that every run passes through."""
-    sources = fingerprints.of_modules("experiment.instances", "experiment.monitor", "core.native")
+    runner = (f"experiment.{name}" for name in ("instances", "estimation", "classification", "monitor"))
+    sources = fingerprints.of_modules(*runner, "core.native")
     return fingerprints.digest(sources, [packages()[name] for name in ("numpy", "numba", "scipy")])

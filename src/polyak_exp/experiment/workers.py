@@ -1,4 +1,4 @@
-"""Local workers. Compiled runs release the GIL, so they use threads. Python code also gets worker processes."""
+"""Local workers. Compiled runs release the GIL, so they use threads. Python-bound work gets processes."""
 
 import collections
 import contextlib
@@ -17,6 +17,8 @@ from polyak_exp.experiment.tasks import Task, Work, worker_settings
 from polyak_exp.results.store import Outcome
 
 INTERVAL = 0.25  # seconds between saves, and about the length of a worker process's batch
+CROWDED = 1500  # tasks a second at which even compiled runs mostly wait for the GIL
+START_UP = 1.5  # seconds of remaining work that make a new process worth starting
 Outcomes = collections.deque[Outcome]
 
 
@@ -57,15 +59,16 @@ def _serve(connection: Any) -> None:
 class _Pool:
     """Each thread takes tasks from one queue, and either runs them or feeds them to its process."""
 
-    def __init__(self, work: Work, tasks: list[Task]) -> None:
+    def __init__(self, work: Work, tasks: list[Task], jobs: int, sources: Sources) -> None:
+        self.jobs, self.threads, self.sources = jobs, jobs, sources
         self.work, self.tasks, self.finished = work, collections.deque(tasks), Outcomes()
         self.processes: list[Any] = []
         self.changed = threading.Event()
         self.failure: BaseException | None = None
 
-    def run_here(self) -> None:
+    def run_here(self, number: int) -> None:
         try:
-            while not self.work.cancel[0] and (batch := _drain(self.tasks, 1)):
+            while number < self.threads and not self.work.cancel[0] and (batch := _drain(self.tasks, 1)):
                 self.work.perform(batch[0], self.finished.append)
         except Cancelled:
             pass
@@ -73,7 +76,7 @@ class _Pool:
             self.failure = error
         self.changed.set()
 
-    def feed(self, connection: Any, parcel: bytes, jobs: int) -> None:
+    def feed(self, connection: Any, parcel: bytes) -> None:
         batch: list[Task] = []
         size, started = 1.0, 0.0
         try:
@@ -86,7 +89,7 @@ class _Pool:
                         if batch:
                             size = min(4 * size, len(batch) * INTERVAL / (time.perf_counter() - started))
                         # Batches shrink towards the end, so that the workers finish together.
-                        batch = _drain(self.tasks, max(1, min(size, len(self.tasks) / (2 * jobs))))
+                        batch = _drain(self.tasks, max(1, min(size, len(self.tasks) / (2 * self.jobs))))
                         if not batch:
                             break
                         started = time.perf_counter()
@@ -95,7 +98,16 @@ class _Pool:
             self.tasks.extend(batch)  # the process died; the others take over its tasks
         self.changed.set()
 
-    def start_process(self, parcel: bytes, jobs: int) -> None:
+    def use_processes(self) -> None:
+        """Replace all threads but one. That one works on, so a short sweep is over before the processes are up."""
+        if self.threads > 1:
+            self.threads = 1
+            with contextlib.suppress(TypeError, pickle.PicklingError):  # what cannot be sent still runs here
+                parcel = pack(self.work, self.sources)
+                for _ in range(self.jobs - 1):
+                    self._start_process(parcel)
+
+    def _start_process(self, parcel: bytes) -> None:
         from loky.backend import get_context  # unlike multiprocessing, it does not rerun the user's script
 
         context = get_context("loky")
@@ -104,10 +116,10 @@ class _Pool:
         process.start()
         theirs.close()
         self.processes.append(process)
-        threading.Thread(target=self.feed, args=(ours, parcel, jobs), daemon=True).start()
+        threading.Thread(target=self.feed, args=(ours, parcel), daemon=True).start()
 
-    def start_thread(self) -> threading.Thread:
-        thread = threading.Thread(target=self.run_here, daemon=True)
+    def start_thread(self, number: int) -> threading.Thread:
+        thread = threading.Thread(target=self.run_here, args=(number,), daemon=True)
         thread.start()
         return thread
 
@@ -116,24 +128,23 @@ def run_locally(
     work: Work, tasks: list[Task], jobs: int, sources: Sources, keep: Callable[[list[Outcome]], int]
 ) -> None:
     """Run the tasks. `keep` takes finished runs, also on an interruption, and returns how many are still missing."""
-    pool, jobs = _Pool(work, tasks), min(jobs, len(tasks))
-    parcel = None
-    if jobs > 1 and not work.compiled:
-        with contextlib.suppress(TypeError, pickle.PicklingError):  # what cannot be sent still runs here
-            parcel = pack(work, sources)
+    pool = _Pool(work, tasks, min(jobs, len(tasks)), sources)
     try:
-        # This process works too, so a short sweep is over before the others have started.
-        for _ in range(jobs - 1 if parcel else 0):
-            pool.start_process(parcel or b"", jobs)
+        if not work.compiled:
+            pool.use_processes()
         with worker_settings():
-            threads = [pool.start_thread() for _ in range(jobs if work.compiled else 1)]
+            threads = [pool.start_thread(number) for number in range(pool.threads)]
+            waiting = len(tasks)
             while keep(_drain(pool.finished)):
                 if pool.failure:
                     raise pool.failure
                 if pool.tasks and not any(thread.is_alive() for thread in threads):
-                    threads = [pool.start_thread()]
+                    threads = [pool.start_thread(0)]
                 pool.changed.wait(INTERVAL)
                 pool.changed.clear()
+                done, waiting = waiting - len(pool.tasks), len(pool.tasks)
+                if done > CROWDED * INTERVAL and waiting * INTERVAL > done * START_UP:
+                    pool.use_processes()
     except KeyboardInterrupt:
         work.cancel[0] = 1
         keep(_drain(pool.finished))

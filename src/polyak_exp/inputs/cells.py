@@ -6,6 +6,7 @@ from collections.abc import Iterable
 _SYMBOLS = str.maketrans(
     {"−": "-", "–": "-", "'": "", "’": "", "_": "", " ": "", "\xa0": "", "\u202f": "", "\u2009": ""}
 )
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _GROUPED = re.compile(r"\d[ '’\xa0\u202f\u2009](?!\d{3}(?!\d))")
 
 
@@ -19,7 +20,7 @@ _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 
 def parse_cell(text: str, decimal: str) -> float | None:
     """The number in a cell under the given decimal mark, or None."""
-    text = text.strip()
+    text = text.strip().translate(_FULL_WIDTH)
     if _GROUPED.search(text.removesuffix("%").rstrip()):  # "1 2" is two numbers, not twelve
         return None
     if text[:1] + text[-1:] == "()":  # an accountant's minus sign

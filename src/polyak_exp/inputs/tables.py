@@ -21,6 +21,8 @@ MAX_BYTES = 2_000_000_000
 MAX_CELLS = 500_000_000
 SAMPLE_ROWS = 200
 SEPARATORS = "\t;|, "  # in order of preference, since a comma or a space can also sit inside a number
+COMMENT = re.compile(r"(?m)^#[# ]([^\r\n]*)")
+TOTALS = {"total", "totals", "grand total", "sum", "mean", "average"}
 Rows = list[tuple[int, list[str]]]  # each with its line number
 
 
@@ -82,8 +84,10 @@ class Table:
     def classes(self, name: str) -> tuple[np.ndarray, dict[str, str]]:
         """Each row's class as an index, and the classes in that order, from key to first spelling."""
         codes, spellings = pd.factorize(self._filled(name))
-        keys = [self.class_key(str(label).replace(".", self.decimal or ".") if isinstance(label, float) else label)
-                for label in spellings]  # fmt: skip
+        keys = [
+            self.class_key(str(label).replace(".", self.decimal or ".") if isinstance(label, float) else label)
+            for label in spellings
+        ]
         shown: dict[str, str] = {}
         for key, label in zip(keys, spellings, strict=True):
             shown.setdefault(key, label.strip() if isinstance(label, str) else key)
@@ -146,16 +150,19 @@ def _header(path: Path, rows: Rows, wanted: Sequence[str]) -> tuple[int, list[st
 
 
 def _read_delimited(path: Path, text: str, wanted: Sequence[str], decimal: str | None) -> Table:
+    # Comments are blanked, so that rows keep their numbers. "#N/A" and "#1" are cells, not comments.
+    comments = COMMENT.findall(text, 0, 2_000_000)
+    text = COMMENT.sub("", text) if "#" in text else text
     head = text[:2_000_000]
     separator = _separator(head)
     if separator == "," == decimal and '"' not in head:
         separator = "\t"
-    rows = [
-        (line, row) for line, row in _sample(head, separator) if not (row[0].startswith("#") and row[0] not in wanted)
-    ]
+    rows = _sample(head, separator)
     if not rows:
         raise InputError(f"{path}: the file has no rows")
     skip, names = _header(path, rows, wanted)
+    if skip < rows[0][0]:  # NumPy saves its header as a comment
+        names = next((row for _, row in _sample("\n".join(comments), separator)[-1:] if len(row) == len(names)), names)
     body = [row for line, row in rows if line > skip]
     if not body:
         raise InputError(f"{path}: the file has a header but no rows of data")
@@ -163,12 +170,24 @@ def _read_delimited(path: Path, text: str, wanted: Sequence[str], decimal: str |
     sure = decimal is not None or separator in ", "
     names += [""] * (max(map(len, body)) - len(names))
     frame = pd.read_csv(
-        io.StringIO(text, newline=None), sep=separator, header=None, names=range(len(names)), skiprows=skip,
-        skip_blank_lines=False, skipinitialspace=True, keep_default_na=False, na_values=[""], low_memory=False,
-        decimal=decimal or ".", float_precision="round_trip", dtype=None if sure else str,
-    )  # fmt: skip
+        io.StringIO(text, newline=None),
+        sep=separator,
+        header=None,
+        names=range(len(names)),
+        skiprows=skip,
+        skip_blank_lines=False,
+        skipinitialspace=True,
+        keep_default_na=False,
+        na_values=[""],
+        low_memory=False,
+        decimal=decimal or ".",
+        dtype=None if sure else str,
+    )
     frame.index += skip + 1
     frame = frame.dropna(how="all")
+    for position, cell in frame.iloc[-1].items():
+        if fold(cell).rstrip(":") in TOTALS and (frame[position] == cell).sum() == 1:
+            raise InputError(f"{path}: row {frame.index[-1]} looks like a summary ('{cell}') and not data; remove it")
     for position, name in enumerate(names[1:], 1):
         if not name and (extra := frame[position].notna()).any():
             raise InputError(f"{path}: row {extra.idxmax()} has a value in column {position + 1}, which has no heading")

@@ -7,8 +7,8 @@ from polyak_exp.errors import InputError
 
 
 def read_text(path: Path, limit: int) -> str:
-    """The text of a file in any of the encodings that editors and spreadsheets save."""
-    from charset_normalizer import from_bytes
+    """The text of a file as editors and spreadsheets save it: by its byte-order mark, or as UTF-8 or Windows-1252."""
+    from bs4 import UnicodeDammit
 
     try:
         with path.open("rb") as file:
@@ -17,8 +17,8 @@ def read_text(path: Path, limit: int) -> str:
         raise InputError(f"{path}: cannot be read: {getattr(error, 'strerror', error)}") from None
     if large or len(raw) > limit:
         raise InputError(f"{path}: larger than the limit of {limit:,} bytes")
-    best = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100, language_threshold=2).best()
-    if best is None or "\0" in (text := str(best)):
+    text = UnicodeDammit(raw, user_encodings=["utf-8", "cp1252"]).unicode_markup
+    if text is None or "\0" in text:
         raise InputError(f"{path}: not a text file; save it as UTF-8 text, or from a spreadsheet as CSV")
     return text
 

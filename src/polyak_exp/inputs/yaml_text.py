@@ -10,6 +10,7 @@ import yaml
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 32
 MAX_NODES = 100_000  # after aliases are expanded
+TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
 _Base: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -44,7 +45,7 @@ def _check_size(events: Iterable[yaml.Event]) -> None:
         if nodes > MAX_NODES:
             raise ValueError(f"more than the limit of {MAX_NODES:,} values once aliases are expanded")
         if len(stack) + height > MAX_DEPTH:
-            raise ValueError(f"nested deeper than the limit of {MAX_DEPTH} levels")
+            raise ValueError(TOO_DEEP)
 
 
 def _check_commas(node: yaml.SequenceNode, path: str) -> None:
@@ -99,6 +100,8 @@ def read_yaml(source: bytes | str, path: str = "") -> Any:
         _check_node(root, path)
         return loader.construct_document(root)
     except yaml.MarkedYAMLError as error:
+        if "nesting depth" in str(error.problem):  # the parser reads ahead, and has a far limit of its own
+            raise ValueError(TOO_DEEP) from None
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         hint = " (indent with spaces, not tabs, and quote text that has a colon or starts with a symbol)"
         raise ValueError(f"{line}not valid YAML: {error.problem}{hint}") from None

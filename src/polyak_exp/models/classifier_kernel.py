@@ -33,8 +33,9 @@ class Training(NamedTuple):
 
 
 @compiled(vectorized=True)
-def _forward(data: Training, tile: int, theta: Vector, margins: Vector) -> float:
+def _forward(table: int, tile: int, theta: Vector, margins: Vector) -> float:
     """Fill in a tile's margins and return the least."""
+    data = borrow(table, Training)
     if data.signs.size == 0:
         project(data.tiles[tile], theta, data.scale, margins)
     else:
@@ -55,8 +56,9 @@ def _forward(data: Training, tile: int, theta: Vector, margins: Vector) -> float
 
 
 @compiled(vectorized=True)
-def _backward(data: Training, tile: int, weights: Vector, gradient: Vector) -> None:
+def _backward(table: int, tile: int, weights: Vector, gradient: Vector) -> None:
     """Add Σ weight·∇margin, without the rows' scale, for the tile that `_forward` saw last."""
+    data = borrow(table, Training)
     if data.signs.size == 0:
         accumulate(data.tiles[tile], weights, gradient)
     dimension, chained, labels = data.tiles.shape[1], data.work[1], data.labels[tile]
@@ -86,7 +88,8 @@ def _lower(data: Training, least: float, new: float) -> tuple[float, float]:
 
 
 @compiled
-def _batch_pass(data: Training, run: State, theta: Vector, gradient: Vector) -> float:
+def _batch_pass(table: int, run: State, theta: Vector, gradient: Vector) -> float:
+    data = borrow(table, Training)
     margins, marks, average = data.work[0], data.work[2], vector_at(run.average, theta.size)
     loss, spare = Loss(data.loss, data.degree, data.single != 0), data.work[3]
     least = least_average = math.inf
@@ -94,23 +97,24 @@ def _batch_pass(data: Training, run: State, theta: Vector, gradient: Vector) -> 
     for tile in range(data.tiles.shape[0]):
         counts = data.counts[tile]
         if run.with_average:
-            new = _forward(data, tile, average, margins)
+            new = _forward(table, tile, average, margins)
             if new < least_average:
                 risk_average, least_average = risk_average * _lower(data, least_average, new)[0], new
             risk_average += weigh(loss, least_average, False, margins, counts, spare)[0]
-        new = _forward(data, tile, theta, margins)
+        new = _forward(table, tile, theta, margins)
         if new < least:
             risk_factor, slope_factor = _lower(data, least, new)
             risk, mass, least = risk * risk_factor, mass * slope_factor, new
+            run.witness = tile
             if run.objective != HINGE:
                 rescale(gradient, slope_factor)
         if new <= 0 and run.objective == HINGE:
             wrong += _mark_mistakes(margins, counts, marks)
-            _backward(data, tile, marks, gradient)
+            _backward(table, tile, marks, gradient)
         subtotal, submass = weigh(loss, least, run.objective < HINGE, margins, counts, spare)
         risk, mass = risk + subtotal, mass + submass
         if run.objective < HINGE:
-            _backward(data, tile, margins, gradient)
+            _backward(table, tile, margins, gradient)
 
     risk_scale, slope_scale = log_scales(data.loss, data.degree, least)
     run.log_risk, run.min_margin, run.misclassified = math.log(risk / data.total) + risk_scale, least, wrong
@@ -132,11 +136,12 @@ def _batch_pass(data: Training, run: State, theta: Vector, gradient: Vector) -> 
 
 
 @compiled
-def _next_example(data: Training, run: State, theta: Vector, gradient: Vector) -> float:
+def _next_example(table: int, run: State, theta: Vector, gradient: Vector) -> float:
     """The loss and gradient of the next example alone."""
+    data = borrow(table, Training)
     margins, marks = data.work[0], data.work[2]
     tile, lane = run.cursor // margins.size, run.cursor % margins.size
-    _forward(data, tile, theta, margins)
+    _forward(table, tile, theta, margins)
     margin = margins[lane]
     run.pending_mistakes = 1.0 if margin <= 0 else 0.0
     value, slope = max(-margin, 0.0), run.pending_mistakes
@@ -148,7 +153,7 @@ def _next_example(data: Training, run: State, theta: Vector, gradient: Vector) -
         value, slope = value * math.exp(risk_scale), slope * math.exp(slope_scale)
     marks[lane] = -slope * data.scale
     if slope != 0:
-        _backward(data, tile, marks, gradient)
+        _backward(table, tile, marks, gradient)
     run.repeats += 1
     if run.repeats >= data.counts[tile, lane]:
         run.repeats, run.cursor = 0.0, (run.cursor + 1) % data.rows
@@ -156,13 +161,24 @@ def _next_example(data: Training, run: State, theta: Vector, gradient: Vector) -
 
 
 @compiled
+def _needs_full_pass(table: int, run: State, theta: Vector) -> bool:
+    """Whether an online step must look at all rows. One tile that still holds a mistake shows that it need not."""
+    data = borrow(table, Training)
+    if run.with_average or run.iteration == 0:
+        return True
+    if not run.moved or run.log_risk_target > -math.inf:
+        return run.moved
+    return run.min_margin <= 0 and _forward(table, run.witness, theta, data.work[0]) > 0
+
+
+@compiled
 def classifier_kernel(state: int, point: int, slope: int) -> float:
     run = record_at(state, STATE)
-    data = borrow(run.data, Training)
+    table = run.data  # helpers borrow for themselves: copying the tuple into each call would outlast a small pass
     theta, gradient = vector_at(point, run.dimension), vector_at(slope, run.dimension)
     fill(gradient, 0.0)
     if run.objective < EXAMPLE_LOSS:
-        return _batch_pass(data, run, theta, gradient)
-    if run.moved or run.with_average:
-        _batch_pass(data, run, theta, gradient)
-    return _next_example(data, run, theta, gradient)
+        return _batch_pass(table, run, theta, gradient)
+    if _needs_full_pass(table, run, theta):
+        _batch_pass(table, run, theta, gradient)
+    return _next_example(table, run, theta, gradient)

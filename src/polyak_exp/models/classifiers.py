@@ -1,7 +1,7 @@
 """The linear classifier and the two-layer network of the large-stepsize paper."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from annotated_types import Ge, Le
@@ -28,7 +28,7 @@ class LinearClassifier(Classifier):
     def problem(self, examples: Examples) -> Problem:
         return self._problem(examples, np.empty(0), activation=0, linear=1.0, bend=0.0, gain=1.0)
 
-    def _problem(self, examples: Examples, signs: Vector, **network: float) -> Problem:
+    def _problem(self, examples: Examples, signs: Vector, **network: Any) -> Problem:
         rows, dimension = examples.features.shape
         tiles = empty_tiles(rows, dimension, SINGLE_TILE_ROWS if rows <= SINGLE_TILE_ROWS else width_for(dimension))
         count, _, width = tiles.shape
@@ -42,9 +42,20 @@ class LinearClassifier(Classifier):
         if not signs.size:
             tiles *= labels[:, None, :]
         fields = Training(
-            tiles, labels, counts, signs, aligned(signs.size, width), aligned(4, width), rows,
-            float(examples.counts.sum()), bool((examples.counts == 1).all()), examples.scale, LOSSES.index(self.loss), self.degree, **network,  # type: ignore[arg-type]
-        )  # fmt: skip
+            tiles,
+            labels,
+            counts,
+            signs,
+            aligned(signs.size, width),
+            aligned(4, width),
+            rows,
+            float(examples.counts.sum()),
+            bool((examples.counts == 1).all()),
+            examples.scale,
+            LOSSES.index(self.loss),
+            self.degree,
+            **network,
+        )
         return Problem.from_kernel(classifier_kernel, fields, lower_bound=0.0)
 
 

@@ -1,4 +1,4 @@
-"""Separable data sets. A generator takes `rng` if it is random and `n` if it has a sample size; the rest are options."""
+"""Separable data sets. A generator takes `rng` if it is random, `n` if it has a sample size, and its options."""
 
 import math
 from collections.abc import Callable
@@ -67,7 +67,7 @@ def basis(depth: Annotated[int, Ge(1), Le(4000)] = 8) -> Examples:
 
 
 GENERATORS: dict[str, Callable[..., Examples]] = {
-    function.__name__: function  # type: ignore[misc]
+    function.__name__: function
     for function in (random_separable, lopsided, two_point, halving_chain, difference_chain, basis)
 }
 COMPACT = (lopsided,)  # these store repeated rows once, so n costs nothing

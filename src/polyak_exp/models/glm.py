@@ -41,8 +41,9 @@ class Rows(NamedTuple):
 
 
 @compiled(vectorized=True)
-def _gather_moments(columns: Matrix, target: Vector, centre: Vector, binomials: Vector, table: Indices, work: Tiles,
-                    sums: Vector) -> None:  # fmt: skip
+def _gather_moments(
+    columns: Matrix, target: Vector, centre: Vector, binomials: Vector, table: Indices, work: Tiles, sums: Vector
+) -> None:
     """With a = x·centre and z = x·(θ − centre), the residual is Σ bₖzᵏ, and its square gives the weights."""
     p = binomials.size - 1
     terms, weights, products = work[0], work[1], work[2]

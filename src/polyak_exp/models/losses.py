@@ -38,7 +38,9 @@ class Loss(NamedTuple):
 
 
 @compiled(vectorized=True)
-def _logistic(shift: float, single: bool, slopes: bool, margins: Vector, counts: Vector, terms: Vector) -> tuple[float, float]:
+def _logistic(
+    shift: float, single: bool, slopes: bool, margins: Vector, counts: Vector, terms: Vector
+) -> tuple[float, float]:
     """With e = exp(−|m|), ℓ is ln(1 + e) + max(−m, 0). `terms` holds e/floor."""
     floor, total, mass, size = exp_negative(shift), 0.0, 0.0, margins.size
     for index in range(size):
@@ -61,8 +63,10 @@ def _logistic(shift: float, single: bool, slopes: bool, margins: Vector, counts:
 
 
 @compiled(vectorized=True)
-def weigh(loss: Loss, least: float, slopes: bool, margins: Vector, counts: Vector, spare: Vector) -> tuple[float, float]:
-    """The sums of count·ℓ and of count·|ℓ′|, scaled as `log_scales` says. With `slopes`, the latter replace the margins.
+def weigh(
+    loss: Loss, least: float, slopes: bool, margins: Vector, counts: Vector, spare: Vector
+) -> tuple[float, float]:
+    """The sums of count·ℓ and of count·|ℓ′|, scaled as `log_scales` says. With `slopes`, those replace the margins.
 
     The counts stay outside the exponential, so that powers of two cancel exactly on the hard data sets.
     """

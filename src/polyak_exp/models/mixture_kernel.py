@@ -46,8 +46,9 @@ class Mixture(NamedTuple):
 
 
 @compiled(vectorized=True)
-def _softplus_pass(data: Mixture, theta: Vector, sign: float, gradient: Vector) -> float:
+def _softplus_pass(table: int, theta: Vector, sign: float, gradient: Vector) -> float:
     """mean ln(1 + exp(−2z)) at z = sign·u·θ, with one exp a row and one log a tile."""
+    data = borrow(table, Mixture)
     values, total = data.work[0], 0.0
     for tile in range(data.tiles.shape[0]):
         project(data.tiles[tile], theta, 2 * sign, values)
@@ -66,8 +67,9 @@ def _softplus_pass(data: Mixture, theta: Vector, sign: float, gradient: Vector) 
 
 
 @compiled(vectorized=True)
-def _tiny_pass(data: Mixture, theta: Vector, gradient: Vector) -> float:
+def _tiny_pass(table: int, theta: Vector, gradient: Vector) -> float:
     """mean log cosh(u·θ) where every |u·θ| is at most TINY."""
+    data = borrow(table, Mixture)
     values, total = data.work[0], 0.0
     a, b, c, d = TAYLOR[1], TAYLOR[2], TAYLOR[3], TAYLOR[4]
     for tile in range(data.tiles.shape[0]):
@@ -82,8 +84,9 @@ def _tiny_pass(data: Mixture, theta: Vector, gradient: Vector) -> float:
 
 
 @compiled
-def _series_applies(data: Mixture, length: float) -> bool:
+def _series_applies(table: int, length: float) -> bool:
     """This depends on θ and the data alone, so that a run's numbers do not depend on the runs before it."""
+    data = borrow(table, Mixture)
     if not data.series or not 0 < length * data.largest < 1.5:
         return False
     moments = borrow(data.series, Series)
@@ -93,7 +96,8 @@ def _series_applies(data: Mixture, length: float) -> bool:
 
 
 @compiled
-def _series_value(data: Mixture, theta: Vector, gradient: Vector) -> float:
+def _series_value(table: int, theta: Vector, gradient: Vector) -> float:
+    data = borrow(table, Mixture)
     moments = borrow(data.series, Series)
     coefficients = moments.coefficients
     if math.isnan(coefficients[0]):
@@ -113,13 +117,13 @@ def mixture_kernel(table: int, point: int, slope: int) -> float:
     theta, gradient = vector_at(point, data.centre.size), vector_at(slope, data.centre.size)
     length, sign, shift = norm(theta), 1.0, 0.0
     fill(gradient, 0.0)
-    if _series_applies(data, length):
-        loss = data.origin - _series_value(data, theta, gradient)
+    if _series_applies(table, length):
+        loss = data.origin - _series_value(table, theta, gradient)
     elif length * data.largest <= TINY:
-        loss = data.origin - (_tiny_pass(data, theta, gradient) if length > 0 else 0.0)
+        loss = data.origin - (_tiny_pass(table, theta, gradient) if length > 0 else 0.0)
     else:
         sign, shift = -1.0 if dot(theta, data.centre) < 0 else 1.0, 1.0
-        loss = data.level - _softplus_pass(data, theta, sign, gradient)
+        loss = data.level - _softplus_pass(table, theta, sign, gradient)
     for index in range(theta.size):
         data.offset[index] = sign * theta[index] - shift * data.centre[index]
     for index in range(theta.size):

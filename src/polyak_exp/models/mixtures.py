@@ -23,8 +23,9 @@ def random_signs(rng: np.random.Generator, n: int) -> Vector:
 
 
 @compiled(vectorized=True)
-def _summarize(columns: Matrix, target: Vector, centre: Vector, factors: Vector, work: Vector,
-               drift: Vector) -> tuple[float, float]:  # fmt: skip
+def _summarize(
+    columns: Matrix, target: Vector, centre: Vector, factors: Vector, work: Vector, drift: Vector
+) -> tuple[float, float]:
     """Flip a chunk to the centre's side, in units of σ². An empty target means the Gaussian mixture.
 
     It sets u = factor·x, adds to the drift, and returns the sum of squared residuals and the largest ‖u‖².
@@ -106,10 +107,18 @@ class SymmetricMixture(StreamedModel):
         moments = _empty_series(dimension) if dimension in series.TERMS and n >= series.MIN_ROWS else ()
         table = lend(moments)
         fields = Mixture(
-            tiles, curvature, centre, drift, aligned(2, tiles.shape[2]), np.empty(dimension),
-            level=fit + LN2, origin=fit + float((drift + pull / 2) @ centre), largest=math.sqrt(largest) * precision,
-            n=n, series=address(table) if moments else 0,
-        )  # fmt: skip
+            tiles,
+            curvature,
+            centre,
+            drift,
+            aligned(2, tiles.shape[2]),
+            np.empty(dimension),
+            level=fit + LN2,
+            origin=fit + float((drift + pull / 2) @ centre),
+            largest=math.sqrt(largest) * precision,
+            n=n,
+            series=address(table) if moments else 0,
+        )
         em_matrix = curvature if self.uses_target else precision
         problem = Problem.from_kernel(mixture_kernel, fields, lower_bound=floor, em_matrix=em_matrix)
         problem.owned += (moments, table)

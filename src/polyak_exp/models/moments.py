@@ -43,8 +43,9 @@ def monomials(dimension: int, degree: int) -> Monomials:
 
 
 @compiled(vectorized=True)
-def gather(columns: Matrix, first: int, count: int, weights: Matrix, table: Indices, products: Matrix,
-           sums: Vector) -> None:  # fmt: skip
+def gather(
+    columns: Matrix, first: int, count: int, weights: Matrix, table: Indices, products: Matrix, sums: Vector
+) -> None:
     """sums[m] += Σᵢ weights[degree of m, i]·xᵢᵐ over `count` rows from `first`. Row 0 of `products` holds ones."""
     for monomial in range(table.shape[0]):
         degree = table[monomial, DEGREE]

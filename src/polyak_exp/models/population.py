@@ -70,8 +70,9 @@ def _gaussian_mixture(overlap: float, length: float, weak: bool) -> tuple[float,
 
 
 @compiled
-def _mixed_regression(bessel: Matrix, overlap: float, length: float, signal: float, across: float,
-                      weak: bool) -> tuple[float, float, float]:  # fmt: skip
+def _mixed_regression(
+    bessel: Matrix, overlap: float, length: float, signal: float, across: float, weak: bool
+) -> tuple[float, float, float]:
     """z = y·θ·x is a product of correlated normals, with density ∝ exp(ρt)·K₀(|t|) in t = z/scale."""
     spread = length * math.sqrt(1 + signal**2)
     free = (1 + across**2) / (1 + signal**2)  # 1 − ρ², without cancellation

@@ -35,7 +35,7 @@ def width_for(dimension: int) -> int:
 
 def columns_of(features: Matrix) -> Matrix:
     """The transpose, contiguous and writable, which is the one array type that the kernels are compiled for."""
-    return np.require(features.T, np.float64, "CW")
+    return np.require(features.T, np.float64, ["C", "W"])
 
 
 @compiled(vectorized=True)
@@ -78,7 +78,9 @@ def project(tile: Matrix, theta: Vector, scale: float, out: Vector) -> None:
         r, s = theta[first + 2] if first + 2 <= last else 0.0, theta[first + 3] if first + 3 <= last else 0.0
         factor = scale if first + 4 > last else 1.0
         for index in range(out.size):
-            out[index] = _rounded_product(out[index] + a[index] * p + b[index] * q + c[index] * r + d[index] * s, factor)
+            out[index] = _rounded_product(
+                out[index] + a[index] * p + b[index] * q + c[index] * r + d[index] * s, factor
+            )
 
 
 @compiled(vectorized=True)

@@ -1,6 +1,7 @@
 """Laying panels out as a figure, and saving it with the same bytes every time."""
 
 import contextlib
+import io
 import string
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -22,6 +23,15 @@ from polyak_exp.results.folder import replacing
 Style = str | Path | dict[str, Any] | None
 MAX_PANELS = 24
 UNDATED: dict[str, dict[str, Any]] = {"png": {}, "pdf": {"CreationDate": None}, "svg": {"Date": None}}
+
+
+class Picture(Figure):
+    """A figure that a notebook shows even if pyplot was never imported."""
+
+    def _repr_png_(self, dpi: int = 130) -> bytes:
+        image = io.BytesIO()
+        self.savefig(image, format="png", dpi=dpi)
+        return image.getvalue()
 
 
 class Drawable(Protocol):
@@ -72,7 +82,7 @@ def compose(panels: Sequence[Drawable], title: str = "", columns: int | None = N
         panels = panels[:MAX_PANELS]
     columns = min(len(panels), columns or (2 if len(panels) in (2, 4) else 3)) or 1
     rows = -(-len(panels) // columns) or 1
-    figure = Figure(layout="constrained")
+    figure = Picture(layout="constrained")
     FigureCanvasAgg(figure)
     grid, legend_lines = figure.add_gridspec(rows, columns), [0] * rows
     for index, panel in enumerate(panels):

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib import rcParams
 from matplotlib.axes import Axes
+from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
 
 from polyak_exp.analysis.curves import Curve, selected_runs
@@ -16,20 +18,34 @@ from polyak_exp.analysis.findings import Finding
 from polyak_exp.analysis.study import Series
 from polyak_exp.config.expectations import Panel
 from polyak_exp.core.jit import Vector
+from polyak_exp.plotting.style import (
+    DOTTED,
+    GUIDE,
+    Legend,
+    Mark,
+    as_text,
+    axis_name,
+    label_ticks,
+    scale_for,
+    short_name,
+    tick_text,
+    variants,
+)
 from polyak_exp.plotting.theorems import draw_bound
-from polyak_exp.plotting.style import DOTTED, GUIDE, Legend, Mark, as_text, axis_name, label_ticks, scale_for, short_name, tick_text, variants
 from polyak_exp.results.saved import Saved
 
 MAX_LEGEND = 16
+SCALE_OPTIONS: dict[str, Any] = {"linear": {}, "log": {"nonpositive": "mask"}, "symlog": {"linthresh": 1}}
 MAX_TRACES = 20  # seeds drawn for each curve
 
 
 def group_label(group: dict[str, Any]) -> str:
     words = (
-        value if isinstance(value, str) and key != "n" and value not in ("true", "false")
+        value
+        if isinstance(value, str) and key != "n" and value not in ("true", "false")
         else f"{short_name(key)} = {value if isinstance(value, str) else tick_text(value)}"
         for key, value in group.items()
-    )  # fmt: skip
+    )
     return ", ".join(words)
 
 
@@ -81,9 +97,18 @@ class View:
             ]
         texts = [as_text(text if "$" in text else textwrap.fill(text, 62)) for text, _ in entries]
         if entries:
-            below = axes.xaxis.label.get_fontsize() * 3.8 / axes.legend([], [])._fontsize  # type: ignore[attr-defined]
-            axes.legend([handle for _, handle in entries], texts, loc="upper center", bbox_to_anchor=(0.45, 0),
-                        borderaxespad=below, handlelength=2.6, labelspacing=0.25, borderpad=0)  # fmt: skip
+            # Clear of the ticks and the axis label, in units of the legend's own font.
+            below = 3.8 * rcParams["font.size"] / FontProperties(size=rcParams["legend.fontsize"]).get_size_in_points()
+            axes.legend(
+                [handle for _, handle in entries],
+                texts,
+                loc="upper center",
+                bbox_to_anchor=(0.45, 0),
+                borderaxespad=below,
+                handlelength=2.6,
+                labelspacing=0.25,
+                borderpad=0,
+            )
         return sum(text.count("\n") + 1 for text in texts)
 
     def _set_scales(self, axes: Axes) -> None:
@@ -96,7 +121,9 @@ class View:
         elif (panel.metric or "").startswith("log_") and y_scale == "log":
             y_scale = "linear"
         for setter, scale in ((axes.set_xscale, panel.x_scale or x_scale), (axes.set_yscale, panel.y_scale or y_scale)):
-            setter(scale, **{"log": {"nonpositive": "mask"}, "symlog": {"linthresh": 1}}.get(scale, {}))  # type: ignore[operator]
+            setter(scale, **SCALE_OPTIONS[scale])
+        if len(spots := np.unique(np.concatenate([[], *(curve.x for curve in curves)]))) == 1 and spots[0] > 0:
+            axes.set_xlim(spots[0] / 2, spots[0] * 2)
         if self._in_words and self.saved:
             words = pd.unique(selected_runs(self.saved, panel)[panel.against])
             axes.set_xscale("linear")
@@ -111,7 +138,11 @@ class View:
         self._set_scales(axes)
         styles = variants([self.marks[curve.optimizer] for curve, _ in self.series])
         for index, ((curve, findings), mark, name) in enumerate(zip(self.series, styles, self._names(), strict=True)):
-            style = {"color": mark.colour, "marker": mark.marker, "linestyle": "none" if self._in_words else mark.dashes}
+            style = {
+                "color": mark.colour,
+                "marker": mark.marker,
+                "linestyle": "none" if self._in_words else mark.dashes,
+            }
             draw = self._draw_traces if self.panel.on_trace else self._draw_means
             draw(axes, curve, style, stagger=(index + 0.5) / len(styles))
             legend[name + _remark(curve, findings)] = Line2D([], [], **style)
@@ -185,10 +216,8 @@ class View:
                 (curve.group.get(key, 0), found) for found in findings[:1]
             )
         positive = [x for pairs in points.values() for x, _ in pairs if not isinstance(x, str) and x > 0]
-        axes.set_xscale(
-            scale := self.panel.x_scale or "linear",
-            **{"linthresh": min(positive, default=1)} if scale == "symlog" else {},
-        )
+        scale = self.panel.x_scale or "linear"
+        axes.set_xscale(scale, **{"linthresh": min(positive, default=1)} if scale == "symlog" else {})
         for (names, pairs), mark in zip(
             points.items(), variants([self.marks[name] for name, _ in points]), strict=True
         ):

@@ -14,7 +14,8 @@ from matplotlib.mathtext import MathTextParser
 
 DEFAULTS: dict[str, Any] = {
     "font.size": 8, "axes.titlesize": 8.5, "legend.fontsize": 7, "figure.titlesize": 10, "legend.frameon": False,
-    "axes.spines.top": False, "axes.spines.right": False, "axes.grid": True, "grid.color": "0.92", "grid.linewidth": 0.5,
+    "axes.spines.top": False, "axes.spines.right": False, "axes.grid": True, "grid.color": "0.92",
+    "grid.linewidth": 0.5,
     "axes.axisbelow": True, "axes.linewidth": 0.6, "lines.linewidth": 1.1, "lines.markersize": 3.8,
     "figure.figsize": (3.6, 2.7),  # of one panel, without its legend
     "savefig.dpi": 200, "pdf.fonttype": 42, "svg.hashsalt": "polyak-exp",
@@ -36,9 +37,9 @@ DOTTED = (0, (1, 1.5))
 GUIDE: dict[str, Any] = {"color": "0.35", "linewidth": 0.8, "zorder": 1.8}
 Legend = dict[str, Any]  # from text to handle
 NAMES = {
-    "radius": "distance to θ*", "min_radius": "least distance to θ*", "excess_loss": "excess loss", "n": "sample size n",
+    "radius": "distance to θ*", "min_radius": "least distance to θ*", "excess_loss": "excess loss",
     "log_risk": "ln risk, last iterate", "log_risk_average": "ln risk, averaged iterate",
-    "log_risk_best": "ln risk, best iterate", "exp(log_risk)": "risk",
+    "log_risk_best": "ln risk, best iterate", "exp(log_risk)": "risk", "n": "sample size n",
 }  # fmt: skip
 SYMBOLS = {
     "margin": "γ", "data.margin": "γ", "eta": "η", "sigma": "σ", "stop.target": "ε", "abs(stop.log_target)": "ln(1/ε)",
@@ -124,7 +125,9 @@ def label_ticks(axis: Axis) -> None:
     elif decades < few:
         axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
     elif axis.get_scale() == "symlog":
-        axis.get_major_locator().set_params(numticks=9)
+        locator = ticker.SymmetricalLogLocator(linthresh=getattr(axis.get_transform(), "linthresh", 1), base=10)
+        locator.set_params(numticks=9)
+        axis.set_major_locator(locator)
     axis.set_major_formatter(tick_text if decades < few else _power_text)
     axis.set_minor_locator(ticker.NullLocator())  # each tick is an artist, and they dominate the drawing time
 

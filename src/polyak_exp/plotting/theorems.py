@@ -28,7 +28,13 @@ def _draw_on_trace(axes: Axes, legend: Legend, panel: Panel, curve: Curve, row: 
     if bound.lower:
         return
     if row["violations"] and bound.quantity == panel.metric:
-        ring = {"marker": "o", "markersize": 6.5, "fillstyle": "none", "color": "#CC3311", "linestyle": "none"}
+        ring: dict[str, Any] = {
+            "marker": "o",
+            "markersize": 6.5,
+            "fillstyle": "none",
+            "color": "#CC3311",
+            "linestyle": "none",
+        }
         (legend["bound violated"],) = axes.plot(t[values > limit][:10], values[values > limit][:10], **ring)
     position, name = setup.burn_in(bound.slow_start)
     if position <= axes.get_xlim()[1]:

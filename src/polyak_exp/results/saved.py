@@ -30,14 +30,19 @@ class Saved:
         self.runs = self._read("runs.csv")
         self.traces = self._read("traces.csv") if self.manifest["config"]["trace"] else None
         self.bounds = self._read("bounds.csv") if self.classifies else None
+        for table in (self.traces, self.bounds):
+            if table is not None and table.empty:  # it has no rows to take its types from
+                table[[*self.keys, "seed"]] = self.runs[[*self.keys, "seed"]][:0]
 
     def _read(self, name: str) -> pd.DataFrame:
         words = [*TEXT, *self.manifest["text_columns"]]
         try:
             frame = pd.read_csv(
-                self.folder / name, dtype=dict.fromkeys([*words, "n"], str), keep_default_na=False,
-                na_values=[""], float_precision="round_trip",
-            )  # fmt: skip
+                self.folder / name,
+                dtype=dict.fromkeys([*words, "n"], str),
+                keep_default_na=False,
+                na_values=[""],
+            )
             frame[[*self.keys, "seed"]]
         except (OSError, ValueError, KeyError) as error:
             raise InputError(

@@ -12,7 +12,8 @@ from polyak_exp.results.folder import FORMAT_VERSION, STORE, require_known_forma
 
 _TABLES = f"""
     CREATE TABLE IF NOT EXISTS descriptions (key TEXT PRIMARY KEY, description TEXT);
-    CREATE TABLE IF NOT EXISTS runs (key TEXT, n TEXT, seed INTEGER, row TEXT, PRIMARY KEY (key, n, seed)) WITHOUT ROWID;
+    CREATE TABLE IF NOT EXISTS runs (key TEXT, n TEXT, seed INTEGER, row TEXT, PRIMARY KEY (key, n, seed))
+        WITHOUT ROWID;
     CREATE TABLE IF NOT EXISTS traces (key TEXT, n TEXT, seed INTEGER, trace BLOB, PRIMARY KEY (key, n, seed));
     PRAGMA user_version = {FORMAT_VERSION};
 """

@@ -1,0 +1,111 @@
+"""Runs on a model with a finite minimizer: its data, the reference solve, and the distance to θ*."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from polyak_exp.config.cases import Case
+from polyak_exp.config.components import Part
+from polyak_exp.config.grids import POPULATION, Size
+from polyak_exp.core.jit import Vector, address
+from polyak_exp.core.observers import distance, observe_estimation
+from polyak_exp.core.solver import solve
+from polyak_exp.core.stopping import Holdout, Scales
+from polyak_exp.core.vectors import random_direction
+from polyak_exp.errors import InputError
+from polyak_exp.experiment.instances import DATA, START, Instance, Row, draw_rows, stream
+from polyak_exp.experiment.monitor import Monitor
+
+
+class EstimationInstance(Instance):
+    def __init__(self, case: Case, n: Size, seed: int, cancel: Vector) -> None:
+        super().__init__(case, n, seed, cancel)
+        self.model, self.truth = case.model.target, None if case.theta_star is None else case.theta_star.copy()
+        self._rng, self._shares = stream(seed, n, START), list[Any]()
+        data_rng, rule = stream(seed, n, DATA), case.stop.target
+        assert case.init
+        if case.data:
+            features, target = draw_rows(case, data_rng, n)
+            self.size, self._shares = len(features), [(features, target)]
+            if isinstance(rule, Holdout):
+                parts = np.split(data_rng.permutation(self.size), rule.split(self.size)[:1])
+                self._shares = [(features[part], None if target is None else target[part]) for part in parts]
+            if self.truth is not None and self.truth.size != features.shape[1]:
+                raise InputError(
+                    f"theta_star has length {self.truth.size}, but the data has {features.shape[1]} features"
+                )
+            self.centre = np.zeros(features.shape[1]) if self.truth is None else self.truth
+            self.problems = [self.model.problem(share, self.centre.copy()) for share in self._shares]
+        else:
+            assert self.truth is not None
+            self.centre = self.truth
+            if n == POPULATION:
+                self.problems = [self.model.population(self.truth.copy())]
+            else:
+                counts = rule.split(self.size) if isinstance(rule, Holdout) else [n]
+                self.problems = [self.model.draw(data_rng, count, self.truth.copy(), self.tick) for count in counts]
+        self.start = case.init.draw(self._rng, self.centre)
+
+    def _solve(self, precision: float) -> Vector:
+        if (known := self.problems[0].solution) is not None:
+            return known
+        starts = list(self.model.starts(self._rng, self.size, self.centre, self.start))
+        reach = math.dist(starts[-1], self.centre) / 2 or 1.0
+        if self._shares:
+            # Given data can have any scale, so the starts span several.
+            starts += [
+                self.start,
+                *(10.0**power * random_direction(self._rng, self.start.size) for power in range(-2, 5, 2)),
+            ]
+        solution = solve(self.problems[0], starts, reach, precision, self.cancel)
+        for _ in range(2 if self._shares and self.model.compiled else 0):
+            # Expanded about its minimizer, the loss does not cancel there.
+            self.problems = [self.model.problem(share, solution.copy()) for share in self._shares]
+            solution = solve(self.problems[0], [solution], reach, precision, self.cancel)
+        return solution
+
+    def prepare(self) -> None:
+        """Solve for f* and set the stopping targets."""
+        n, unit = (1, 1.0) if self.n == POPULATION else (self.size, self.model.noise_unit)
+        self.solution = self._solve(1e-9 * unit / n)
+        self.tick()
+        problem = self.problems[0]
+        self.optimum = problem(self.solution)[0]
+        fields = self.case.stop.target.targets(Scales(n, unit, self.optimum, lambda: problem(self.truth)[0]))
+        self._scratch = np.empty((2, self.start.size))
+        fields |= {"estimate": address(self._scratch), "scratch": address(self._scratch) + 8 * self.start.size}
+        if self.truth is not None:
+            fields |= {"truth": address(self.truth), "symmetric": self.model.symmetric}
+        for held in self.problems[1:]:
+            fields |= {"holdout_kernel": held.kernel, "holdout_data": held.data}
+        self._configure(observe_estimation, **fields)
+
+    def _row(self, estimate: Vector, loss: float) -> Row:
+        row: Row = {"loss": loss, "excess_loss": loss - self.optimum}
+        if self.truth is not None:
+            row["radius"] = row["min_radius"] = distance(estimate, self.truth, bool(self.model.symmetric))
+        if self.case.data:
+            row["estimate"] = estimate.tolist()
+        return row
+
+    def run(self, part: Part, trace: bool) -> tuple[Row, bytes | None]:
+        if part.built_in_name == "minimizer":
+            status = "converged" if math.isfinite(self.optimum) else "diverged"
+            return {"status": status} | self._row(self.solution, self.optimum), b"" if trace else None
+        state = self._new_state()
+        run = state[0]
+        self._scratch[0] = self.start
+        if "optimum" in part.target.needs:
+            run["optimum"] = self.optimum
+        if "em" in part.target.needs:
+            if np.ndim(matrix := self.problems[0].em_matrix):
+                inverse = np.ascontiguousarray(np.linalg.pinv(matrix, hermitian=True))  # singular when n < d
+                run["em_inverse"] = address(inverse)
+            else:
+                run["em_scale"] = 1 / matrix
+        monitor = Monitor(run, True) if trace else None
+        row = self._drive(part, state) | self._row(self._scratch[0], float(run["loss"]))
+        if self.truth is not None:
+            row["min_radius"] = float(run["min_radius"])
+        return row, monitor.finish() if monitor else None

@@ -1,0 +1,207 @@
+"""The results folder: what is reused, what is refused, and what is never lost."""
+
+import csv
+import json
+import os
+import resource
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import polyak_exp
+from polyak_exp import InputError, Result
+from polyak_exp.errors import PACKAGE
+from polyak_exp.experiment.instances import stream
+from polyak_exp.results.folder import locked
+from tests.helpers import GMM, ROOT, SEPARABLE, cli, run, save, table_bytes
+
+
+def computed(folder, config, **options):
+    return run(folder, config, **options).manifest["computed_runs"]
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_the_files_and_columns_of_the_contract(tmp_path):
+    result = run(tmp_path / "out", GMM | {"trace": True, "sweep": {"model.sigma": [2, 1]}}, plot=True)
+    headers = {name: text.decode().split("\n")[0] for name, text in table_bytes(result.folder).items()}
+    assert headers["runs.csv"].startswith(
+        "optimizer,n,seed,model.sigma,status,iterations,radius,min_radius,loss,excess_loss"
+    )
+    assert headers["traces.csv"] == "optimizer,n,seed,model.sigma,iteration,loss,radius"
+    assert headers["fits.csv"].startswith("optimizer,metric,against,slope,low,high,expected,verdict")
+    assert {"figure.png", "figure.pdf", "figure.svg"} < {path.name for path in result.folder.iterdir()}
+    assert {"format_version", "config", "versions", "source_hashes", "data_hashes", "wall_time"} < set(result.manifest)
+    keys = result.runs[["optimizer", "n", "seed", "model.sigma"]].to_numpy().tolist()
+    assert keys == sorted(keys) and len(keys) == 36
+    with open(result.folder / "runs.csv") as file:
+        assert [float(row["loss"]) for row in csv.DictReader(file)] == result.runs.loss.tolist()
+    first = result.runs.query("optimizer == 'em' and n == 200 and `model.sigma` == 1").radius
+    assert result.summary.loc[0, ["radius_mean", "radius_se", "radius_q50"]].tolist() == pytest.approx(
+        [first.mean(), first.sem(), first.median()]
+    )
+    assert computed(result.folder, result.manifest["config"]) == 0, "the resolved config is the same experiment"
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        GMM | {"model": "mlr", "n": [300, 20_000], "seeds": 20},
+        SEPARABLE | {"seeds": 20, "optimizers": ["sgd", "risk_adaptive"]},
+    ],
+)
+def test_bytes_do_not_depend_on_workers_or_order(tmp_path, config):
+    config = config | {"trace": True}
+    one = run(tmp_path / "one", config, jobs=1)
+    four = run(tmp_path / "four", config | {"optimizers": config["optimizers"][::-1]}, jobs=4)
+    run(tmp_path / "parts", config | {"optimizers": config["optimizers"][1:], "seeds": [7, 3]})
+    assert table_bytes(one.folder) == table_bytes(four.folder) == table_bytes(run(tmp_path / "parts", config).folder)
+
+
+def test_distinct_runs_have_distinct_streams():
+    keys = [
+        (seed, n, purpose) for seed in (0, 5, 2**32, 5 * 2**32) for n in (None, 1, 5, 2**32) for purpose in range(3)
+    ]
+    assert len({stream(*key).integers(2**63) for key in keys}) == len(keys)
+
+
+def test_only_missing_runs_are_computed(tmp_path):
+    out = tmp_path / "out"
+    assert computed(out, GMM) == 18
+    assert computed(out, GMM | {"seeds": [3, 2, 1, 0]}) == 6
+    assert computed(out, GMM | {"n": [800, 100]}) == 6
+    assert computed(out, GMM | {"optimizers": ["gd", "polyak", {"name": "em", "label": "EM"}]}) == 9
+    assert computed(out, GMM | {"sweep": {"model.sigma": [1, 2]}}) == 18
+    assert computed(out, GMM | {"optimizers": ["gd", "em"], "sweep": {"optimizers.step": [0.01, 0.5]}}) == 9
+    assert (
+        computed(
+            out, GMM | {"title": "New", "expect": {"metric": "radius", "growth": "log"}, "figure": {"metric": "loss"}}
+        )
+        == 0
+    )
+    assert computed(out, GMM | {"trace": True}) == 18 and computed(out, GMM) == 0 and not (out / "traces.csv").exists()
+    assert computed(out, GMM, fresh=True) == 18 and computed(out, GMM | {"seeds": 4}) == 6
+    assert computed(out, SEPARABLE) == 1 and computed(out, SEPARABLE | {"expect": {"bound": "theorem_2_1"}}) == 0
+
+
+def test_a_changed_config_keeps_the_earlier_tables(tmp_path):
+    first = run(tmp_path / "out", GMM)
+    run(tmp_path / "out", GMM | {"seeds": 4})
+    assert not (tmp_path / "out/earlier").exists()
+    run(tmp_path / "out", GMM | {"theta_star": [1, 1]})
+    pd.testing.assert_frame_equal(
+        Result(tmp_path / "out/earlier/1").runs.query("seed < 3").reset_index(drop=True), first.runs
+    )
+
+
+def test_edited_package_code_recomputes_only_what_it_can_change(tmp_path):
+    shutil.copytree(PACKAGE, tmp_path / "copy/polyak_exp")
+    environment, config = (
+        {"PYTHONPATH": str(tmp_path / "copy"), "NUMBA_CACHE_DIR": str(tmp_path / "cache")},
+        save(tmp_path / "c.yaml", GMM),
+    )
+    run(tmp_path / "results/c", config)
+    for file, missing in (
+        ("plotting/panels.py", 0),
+        ("models/glm.py", 0),
+        ("optimizers/polyak.py", 9),
+        ("models/elementary.py", 18),
+    ):
+        with open(tmp_path / "copy/polyak_exp" / file, "a") as source:
+            source.write("EDITED = True\n")
+        assert f" {missing} to compute" in cli("run", config, "--dry-run", environment=environment).stdout
+
+
+@pytest.mark.parametrize("name", ["notes.txt", "runs.csv", "manifest.json"])
+def test_someone_elses_folder_is_left_alone(tmp_path, name):
+    (tmp_path / "theirs").mkdir()
+    (tmp_path / "theirs" / name).write_text('{"mine": 1}')
+    before = snapshot(tmp_path / "theirs")
+    for call in (lambda: run("theirs", GMM, fresh=True), lambda: polyak_exp.plot("theirs")):
+        with pytest.raises(InputError, match="theirs"):
+            call()
+    assert snapshot(tmp_path / "theirs") == before
+
+
+def test_a_second_run_on_one_folder_is_refused(tmp_path):
+    out = run(tmp_path / "out", GMM).folder
+    before = table_bytes(out)
+    with locked(out):
+        done = cli("run", save(tmp_path / "c.yaml", GMM | {"seeds": 1}), "--out", out, "--fresh")
+    assert done.returncode == 2 and "another polyak-exp" in done.stderr and table_bytes(out) == before
+
+
+def test_a_newer_format_is_refused_untouched(tmp_path):
+    result = run(tmp_path / "out", GMM)
+    (result.folder / "manifest.json").write_text(json.dumps(result.manifest | {"format_version": 2}))
+    before = snapshot(result.folder)
+    for call in (
+        lambda: run("out", GMM, fresh=True),
+        lambda: polyak_exp.plot("out"),
+        lambda: polyak_exp.check(["out"]),
+        lambda: polyak_exp.report(["out"]),
+    ):
+        with pytest.raises(InputError, match="format 2 by a newer"):
+            call()
+    assert snapshot(result.folder) == before
+
+
+@pytest.mark.parametrize("name", ["estimation", "classifier"])
+def test_stored_folders_of_format_1_open_whole(tmp_path, name):
+    """These folders must never be regenerated: a later format adds a migration and new folders beside them."""
+    stored = ROOT / "tests/stored/format_1" / name
+    folder = shutil.copytree(stored, tmp_path / name)
+    result = polyak_exp.plot(folder)
+    assert result.passed and len(result.runs) == result.manifest["runs"] and len(result.traces) > len(result.runs)
+    for table in ("fits.csv", "summary.csv"):
+        old = pd.read_csv(stored / table).drop(columns=["low", "high", "reason"], errors="ignore")
+        pd.testing.assert_frame_equal(pd.read_csv(folder / table)[old.columns], old, rtol=1e-9)
+    assert polyak_exp.report([folder]).exists()
+    run(folder, GMM)
+    assert (folder / "earlier/1/runs.csv").read_bytes() == (stored / "runs.csv").read_bytes()
+
+
+def test_a_full_disk_keeps_finished_runs(tmp_path):
+    config = GMM | {"seeds": 2000}
+    run(tmp_path / "out", GMM)
+    limit = (200_000, 200_000)  # no file may grow past this
+    done = cli(
+        "run",
+        save(tmp_path / "c.yaml", config),
+        "--out",
+        "out",
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, limit),
+    )
+    assert done.returncode == 1 and "cannot write" in done.stderr and "Finished runs are kept" in done.stderr
+    with pytest.raises(InputError, match="has not finished"):
+        Result("out")
+    assert computed(tmp_path / "out", config) <= 12_000 - 18
+    assert table_bytes(tmp_path / "out") == table_bytes(run(tmp_path / "clean", config).folder)
+
+
+def test_a_damaged_or_unwritable_compile_cache_is_rebuilt_or_skipped(tmp_path):
+    def answer(cache):
+        code = "import numpy; from polyak_exp.core.vectors import norm; print(norm(numpy.array([3.0, 4.0])))"
+        return subprocess.check_output(
+            [sys.executable, "-c", code], env=os.environ | {"NUMBA_CACHE_DIR": str(cache)}, text=True
+        )
+
+    assert answer(tmp_path / "cache") == "5.0\n"
+    for pattern, size in (("*.nbc", 100), ("*.nbi", 40), ("*.nbi", 0)):
+        (file,) = (tmp_path / "cache").rglob(pattern)
+        file.write_bytes(file.read_bytes()[:size])
+        assert answer(tmp_path / "cache") == "5.0\n" and file.stat().st_size > size
+    (tmp_path / "file").touch()
+    assert answer(tmp_path / "file/cache") == "5.0\n"
+
+
+def test_a_log_gets_no_progress_flood(tmp_path):
+    done = cli("run", save(tmp_path / "c.yaml", GMM | {"seeds": 3000}), "--no-plot")
+    assert done.returncode == 0 and len(done.stderr.splitlines()) < 8
+    assert np.isfinite(Result("results/c").fits.slope).all()
