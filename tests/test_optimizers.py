@@ -217,7 +217,7 @@ def test_a_spike_is_not_divergence_but_overflow_is(tmp_path):
         ),
         (
             {"rule": "radius", "scale": 2, "exponent": -0.5},
-            lambda found, theta: np.linalg.norm([*theta, 1, 0]) <= 2 / 30,
+            lambda found, theta: np.linalg.norm(theta + np.array([1, 0])) <= 2 / 30,
         ),
     ],
 )
@@ -231,7 +231,7 @@ def test_rules_stop_at_the_first_iterate_that_meets_them(tmp_path, stop, met):
     }
     found, steps = instance(config, 900), 0
     theta = found.start
-    while not met(found, theta):
+    while steps < 10_000 and not met(found, theta):
         theta, steps = theta - 0.01 * found.problems[0](theta)[1], steps + 1
     assert run(tmp_path / "out", config | {"stop": stop}).runs.iterations[0] == steps > 5
 

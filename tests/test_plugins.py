@@ -1,5 +1,6 @@
 """The user's own optimizers, models and data, from files and as objects."""
 
+import importlib
 import json
 import os
 import re
@@ -53,6 +54,19 @@ def test_editing_a_plugin_or_what_it_imports_recomputes_its_runs(tmp_path, lazy)
     assert first[0] == 18 and computed("# a comment\n" + rule, "STEP = 0.5  # another") == (0, first[1])
     for edit in (computed(rule, "STEP = 0.9"), computed(rule.replace("scale *", "scale * 1.5 *"), "STEP = 0.5")):
         assert edit[0] == 9 and edit[1] < first[1]
+
+
+def test_a_sessions_own_modules_are_left_as_they_were(tmp_path, monkeypatch):
+    (tmp_path / "rule.py").write_text(RULE)
+    (tmp_path / "helper.py").write_text("STEP = 0.5")
+    monkeypatch.syspath_prepend(tmp_path)
+    helper = importlib.import_module("helper")
+    try:
+        assert run("out", GMM | {"optimizers": "./rule.py:mine"}).errors.empty
+        (tmp_path / "helper.py").write_text("STEP = 0.125")
+        assert importlib.reload(helper).STEP == 0.125
+    finally:
+        del sys.modules["helper"]
 
 
 def test_objects_are_reused_until_what_they_refer_to_changes():

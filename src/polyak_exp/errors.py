@@ -32,7 +32,7 @@ def describe(error: BaseException) -> str:
     if isinstance(error, PolyakError):
         return str(error)
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not is_library(frame.filename)]
-    # The first frames are those of whoever called the tool; compiled extensions give relative file names.
+    # Compiled extensions give relative file names, which only look like the user's.
     frames = [frame for frame in frames if not frame.filename.endswith((".pyx", ".pxd"))]
     place = f"{Path(frames[-1].filename).name}, line {frames[-1].lineno}: " if frames else ""
     return f"{place}{type(error).__name__}: {' '.join(str(error).split())[:1000]}"

@@ -31,10 +31,8 @@ SHAPES = [
 
 
 def compare(name, dimension, n):
-    steps, step = (
-        int(np.clip(1e8 / (n * (dimension + 8)), 4, 3000 if n > 100 else 10**5)),
-        1e-3 / (1 if n > 100 else 1000) if name == "mixture" else 1.0,
-    )
+    steps = int(np.clip(1e8 / (n * (dimension + 8)), 4, 3000 if n > 100 else 10**5))
+    step = 0.1 / steps if name == "mixture" else 1.0
     kernel = "mixture" if name == "mixture" else "logistic"
     rng = np.random.default_rng(0)
     features = rng.standard_normal((n, dimension))

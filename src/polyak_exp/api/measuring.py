@@ -11,7 +11,7 @@ from polyak_exp.analysis.exponents import Exponents, estimate, explain
 from polyak_exp.analysis.findings import Finding
 from polyak_exp.analysis.measurements import fit_measurements
 from polyak_exp.api.result import Fitted, write_frame
-from polyak_exp.config import loader
+from polyak_exp.config import loader, plugins
 from polyak_exp.config.expectations import Panel
 from polyak_exp.config.loader import Config
 from polyak_exp.config.sections import at
@@ -114,6 +114,6 @@ def diagnose(
             swept = {
                 name: value for name, value in setting.swept.items() if name.startswith(("model", "theta_star", "data"))
             }
-            with at(plan.origin):
+            with at(plan.origin), plugins.importable(plan.sources):
                 estimates[key] = estimate(group_text(swept) or plan.title, probe(case, n, seeds))
     return Diagnosis(plan.name, list(estimates.values()))

@@ -13,7 +13,7 @@ from polyak_exp.config.datasets import Dataset
 from polyak_exp.config.expectations import Expectation, Panel
 from polyak_exp.config.grids import MAX_RUNS, MAX_SETTINGS, Size
 from polyak_exp.config.plan import Plan, Setting, cell, printable
-from polyak_exp.config.plugins import Plugins
+from polyak_exp.config.plugins import Plugins, importable
 from polyak_exp.config.sections import Section, at
 from polyak_exp.config.tree import Tree
 from polyak_exp.errors import InputError
@@ -149,9 +149,9 @@ def _plan(raw: Any, overrides: Mapping[str, Any], name: str, origin: str, folder
 def load(config: Config, overrides: Mapping[str, Any] | None = None) -> Plan:
     """Check a config completely. Raises InputError, naming the file and the key."""
     if isinstance(config, Mapping):
-        with at("config"):
+        with at("config"), importable({}):
             return _plan(config, overrides or {}, "experiment", "config", Path.cwd())
     path = locate(config)
     text = read_text(path, MAX_BYTES)
-    with at(str(path)):
+    with at(str(path)), importable({}):
         return _plan(read_yaml(text.replace("\xa0", " ")), overrides or {}, path.stem, str(path), path.parent)

@@ -5,12 +5,14 @@ it is edited during a sweep, and it can be sent to workers that share no disk.
 """
 
 import ast
+import contextlib
 import hashlib
 import importlib
 import importlib.abc
 import importlib.machinery
 import importlib.util
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
@@ -24,6 +26,7 @@ Sources = dict[str, tuple[str, bytes]]  # from module name to file name and text
 class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def __init__(self) -> None:
         self.sources: Sources = {}
+        self.displaced: dict[str, ModuleType | None] = {}
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> importlib.machinery.ModuleSpec | None:
         if name not in self.sources:
@@ -46,10 +49,23 @@ _importer = _Importer()
 def install(sources: Sources) -> None:
     """Make `sources` importable, in place of any earlier versions of them."""
     for name in sources:
-        sys.modules.pop(name, None)
+        _importer.displaced.setdefault(name, sys.modules.pop(name, None))
     _importer.sources = sources
     if _importer not in sys.meta_path:
         sys.meta_path.insert(0, _importer)
+
+
+@contextlib.contextmanager
+def importable(sources: Sources) -> Iterator[None]:
+    """Install sources for a while. Afterwards a notebook has its own modules back, and reloads them from disk."""
+    install(sources)
+    try:
+        yield
+    finally:
+        for name, module in _importer.displaced.items():
+            sys.modules.pop(name, None)
+            sys.modules.update({name: module} if module else {})
+        _importer.sources, _importer.displaced = {}, {}
 
 
 def _locate(name: str, folder: Path) -> Path | None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import re
 import types
 import typing
 from collections.abc import Iterator
@@ -85,6 +86,7 @@ class Section(BaseModel):
         except ValidationError as errors:
             error = errors.errors()[0]
             message = error["msg"].removeprefix("Value error, ").replace("Input should", "should").split(", unable")[0]
+            message = re.sub(r"[\d.]{12,}", lambda number: f"{float(number[0]):g}", message)  # limits such as 1e-30
             if error["type"] == "missing":
                 message = "is required"
             elif error["type"] != "value_error":

@@ -48,7 +48,8 @@ class Sweep:
         self.plan, self.folder = plan, folder
         files.require_ours(folder)
         self.jobs = affordable_jobs(plan, jobs) if local else 0
-        check_cases(plan)
+        with plugins.importable(plan.sources):
+            check_cases(plan)
         self._work = Work({}, {}, plan.trace)
         self._descriptions: dict[str, Any] = {}
         self._keys: list[tuple[Setting, str, str]] = []  # with the optimizer's label and the runs' hash
@@ -125,9 +126,8 @@ class Sweep:
 
     def run(self, fresh: bool, client: Any, say: Callable[[str], object] | None) -> None:
         """Complete the sweep and write its tables. The caller holds the folder's lock."""
-        plugins.install(self.plan.sources)  # another config may have been loaded since
         started = time.perf_counter()
-        with open_store(self.folder) as store:
+        with open_store(self.folder) as store, plugins.importable(self.plan.sources):
             files.write_text(self.folder / files.UNFINISHED, "Run the same command again to finish this sweep.\n")
             if fresh:
                 store.clear()
