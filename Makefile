@@ -29,6 +29,7 @@ figures: install
 	$(call combine,polyak_figure_3,2,gmm_low_snr gmm_strong_snr)
 	$(call combine,polyak_figure_4,2,mlr_low_snr mlr_strong_snr)
 	$(call combine,polyak_table_1,3,polynomial_rates)
+	$(call combine,polyak_signal,2,gmm_signal gmm_dimension)
 	$(call combine,polyak_comparison,3,comparison)
 	$(call combine,separable_risk,2,theorem_2_1_exp)
 	$(call combine,separable_stability,2,theorem_2_2)

@@ -1,5 +1,5 @@
 # The top row of Figure 1 in the Polyak paper: population losses with no signal. Nothing is sampled.
-title: No signal
+title: Population, no signal
 model: glm
 theta_star: [0, 0]
 n: population

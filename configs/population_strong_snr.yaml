@@ -1,5 +1,5 @@
 # The bottom row of Figure 1. Section 4.1 calls gradient descent sub-linear here, but both methods are linear.
-title: Strong signal
+title: Population, strong signal
 model: glm
 theta_star: [2, 1]
 n: population

@@ -10,4 +10,4 @@ expect:
   - {bound: theorem_4_1, where: {model.as_printed: true}, fails: true}
   - {bound: theorem_d_2, where: {model.as_printed: true}, fails: true}
   - {bound: theorem_4_1, where: {model.as_printed: false}}
-figure: {metric: log_risk_best, against: iteration, bound: theorem_4_1}
+figure: {metric: log_risk_best, against: iteration, bound: theorem_4_1, range: [0, 4], y_range: [-1.2, 0.05]}

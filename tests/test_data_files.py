@@ -165,6 +165,17 @@ def test_a_file_without_theta_star_gives_the_estimate(tmp_path, model, scale):
     assert [axes.get_xlabel() for axes in result.figure().axes] == ["iteration"]
 
 
+@pytest.mark.parametrize("noise", [1e-6, 0])
+def test_a_glm_file_sets_its_own_noise_level(noise):
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((3000, 2))
+    y = (x @ [0.02, 0.01]) ** 2 + noise * rng.standard_normal(3000)
+    pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "y": y}).to_csv("data.csv", index=False)
+    config = {"model": "glm", "data": {"path": "data.csv", "target": "y"}, "optimizers": "backtracking_polyak"}
+    row = run("out", config).runs.iloc[0]
+    assert row.status == "converged" and np.abs(json.loads(row.estimate)) == pytest.approx([0.02, 0.01], rel=1e-3)
+
+
 def test_a_large_file_is_subsampled_alike_by_any_workers(tmp_path):
     x, _ = MODELS["gmm"]().sample(np.random.default_rng(0), 60_000, np.array([2.0, 1.0]))
     pd.DataFrame(x, columns=["a", "b"]).to_csv("data.csv", index=False)

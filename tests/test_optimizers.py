@@ -1,5 +1,7 @@
 """Step rules, stopping rules and the reference solver."""
 
+import functools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -305,3 +307,15 @@ def test_one_dimension_and_fewer_rows_than_dimensions(tmp_path, model, dimension
     runs = run(tmp_path / "out", GMM | config).runs
     assert set(runs.status) <= {"converged", "stationary"} and np.isfinite(runs[["radius", "loss"]]).all(axis=None)
     assert runs.excess_loss.min() > -1e-6
+
+
+@pytest.mark.parametrize("model", ["glm", "mlr"])
+@pytest.mark.parametrize("units", [[1e5, 1e-2, 1], [1e9, 1e-6, 1e3]])
+def test_the_minimum_does_not_depend_on_the_units_of_the_columns(model, units):
+    x, y = MODELS[model]().sample(np.random.default_rng(0), 2000, np.array([2.0, -1.0, 1.0]))
+    config = {"model": model, "seeds": 8, "optimizers": ["minimizer"] + ["em"] * (model == "mlr")}
+    plain, scaled = (
+        run("out", config | {"data": functools.partial(lambda s: (x * s, y), s)}).runs for s in (1, np.array(units))
+    )
+    assert set(scaled.status) == {"converged"}
+    np.testing.assert_allclose(scaled.loss, plain.loss, atol=1 / 2000)

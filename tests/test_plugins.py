@@ -56,6 +56,12 @@ def test_editing_a_plugin_or_what_it_imports_recomputes_its_runs(tmp_path, lazy)
         assert edit[0] == 9 and edit[1] < first[1]
 
 
+def test_an_override_can_add_a_local_plugin_to_a_bundled_config(tmp_path):
+    (tmp_path / "rule.py").write_text(HEAVY_BALL.replace("compile=True", ""))
+    overrides = {"optimizers": ["./rule.py:heavy_ball", "em"], "n": 100, "seeds": 2}
+    assert run("out", "gmm_low_snr", overrides=overrides).runs.status.tolist() == ["converged"] * 4
+
+
 def test_a_sessions_own_modules_are_left_as_they_were(tmp_path, monkeypatch):
     (tmp_path / "rule.py").write_text(RULE)
     (tmp_path / "helper.py").write_text("STEP = 0.5")
@@ -121,6 +127,9 @@ def test_a_users_generator_feeds_a_classifier():
 
     runs = run("out", SEPARABLE | {"n": None, "data": {"name": corners, "side": 0.2}}).runs
     assert (runs.n[0], runs.margin[0]) == (2, pytest.approx(0.2 / 2**0.5))
+    counted = {"model": "two_layer", "n": None, "data": lambda: polyak_exp.Examples([[1, 0], [0, -1]], [1, -1], [3, 4])}
+    assert run("out", SEPARABLE | counted).runs[["n", "status"]].to_numpy().tolist() == [[7, "converged"]]
+    assert "+1 or -1" in run("out", SEPARABLE | {"n": None, "data": lambda: ([[1], [2]], [0, 1])}).errors.message[0]
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ def _bound(saved: Saved, finding: Finding, runs: pd.DataFrame, checks: pd.DataFr
     elif not finding.points:
         finding.leave_open("no iteration of these runs meets the theorem's hypotheses")
     else:
-        finding.decide(True, f"{finding.points:,} iterations of {(checks['checked'] > 0).sum()} runs checked")
+        finding.decide(True, f"iterations checked: {finding.points:,}; runs: {(checks['checked'] > 0).sum()}")
 
 
 def _limit(saved: Saved, finding: Finding, runs: pd.DataFrame, expectation: Expectation) -> None:
@@ -50,7 +50,7 @@ def _limit(saved: Saved, finding: Finding, runs: pd.DataFrame, expectation: Expe
         finding.leave_open(f"{(~judged).sum()} of {len(runs)} runs did not meet the stopping rule or gave no value")
     else:
         span = dict.fromkeys(f"{value:.4g}" for value in (values.min(), values.max()))
-        finding.decide(True, f"{' to '.join(span)} in {len(runs)} runs")
+        finding.decide(True, f"measured {' to '.join(span)}; runs checked: {len(runs)}")
 
 
 def _statement(expectation: Expectation) -> str:

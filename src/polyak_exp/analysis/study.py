@@ -95,7 +95,7 @@ class Study:
                     key not in about
                     and fits
                     and panel.metric != "loss"
-                    and {panel.x_scale, panel.y_scale} <= {None, "log"}
+                    and (panel.slopes_by or {panel.x_scale, panel.y_scale} <= {None, "log"})
                 ):
                     about[key] = [fit_curve(saved, panel, curve)]
                     self.findings += about[key] if curve.x.size > 1 else []

@@ -20,7 +20,6 @@ from polyak_exp.core.optimizer import NEEDS
 from polyak_exp.core.options import Count
 from polyak_exp.core.problem import Classifier
 from polyak_exp.core.stopping import Budget, ExcessLoss, Holdout
-from polyak_exp.core.vectors import random_direction
 from polyak_exp.errors import InputError
 from polyak_exp.models.generators import COMPACT
 
@@ -62,13 +61,6 @@ class Init(Section):
     def require_length(self, size: int) -> None:
         if self.theta is not None and len(self.theta) != size:
             raise InputError(f"init.theta: has length {len(self.theta)}, but the model has {size} parameters")
-
-    def draw(self, rng: np.random.Generator, centre: Vector) -> Vector:
-        if self.radius is None:
-            self.require_length(centre.size)
-            return np.array(self.theta, np.float64)
-        low, high = self.radius if isinstance(self.radius, list) else (self.radius, self.radius)
-        return centre + random_direction(rng, centre.size) * (low + (high - low) * rng.random())
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,7 +167,7 @@ class Cases:
         if key not in self.datasets:
             with at("data"):
                 self.datasets[key] = read_dataset(
-                    file, self.components.plugins.folder, classifies, model.target.uses_target
+                    file, self.components.plugins.locate(file.path), classifies, model.target.uses_target
                 )
         self.notes[self.datasets[key].description] = None
         return self.datasets[key]

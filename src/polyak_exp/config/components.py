@@ -117,7 +117,7 @@ class Components:
             if len(inspect.signature(target.function).parameters) < 2:
                 raise InputError("an optimizer takes (run, theta) and then its options")
         # A user's code can call or extend any built-in part.
-        package = fingerprints.of_modules("models.__init__", "optimizers.__init__")
+        package = fingerprints.of_components()
         return target, fingerprints.digest(sources, fingerprints.of_object(target), package), False
 
     def resolve(self, kind: str, mapping: dict[str, Any], path: str) -> Part:

@@ -86,10 +86,9 @@ def _labels(table: "Table", target: str, file: DataFile) -> tuple[Vector, str]:
     return signs[codes], f"{spell(positive)} is +1 and {spell(negative) or 'nothing'} is -1"
 
 
-def read_dataset(file: DataFile, folder: Path, classify: bool, uses_target: bool | None) -> Dataset:
+def read_dataset(file: DataFile, path: Path, classify: bool, uses_target: bool | None) -> Dataset:
     from polyak_exp.inputs.tables import read_table
 
-    path = folder / Path(file.path).expanduser()
     table = read_table(path, _listed(file.target) + _listed(file.features), file.decimal)
     target = file.target or table.target
     if target is None and uses_target:

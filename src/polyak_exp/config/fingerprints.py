@@ -39,6 +39,11 @@ def of_modules(*modules: str) -> str:
     return hashlib.sha256(b"".join(texts[name] for name in sorted(texts))).hexdigest()
 
 
+def of_components() -> str:
+    """All built-in models and optimizers."""
+    return of_modules("models.__init__", "optimizers.__init__")
+
+
 def is_users(module: Any) -> bool:
     """Whether a module is the user's own code. A notebook or a prompt has no file."""
     file = getattr(module, "__file__", None)

@@ -1,5 +1,6 @@
 """From a file or a mapping, with overrides, to a `Plan`."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -110,7 +111,14 @@ def _resolved(root: Tree, settings: list[Setting], trace: bool) -> Tree:
 
 def _plan(raw: Any, overrides: Mapping[str, Any], name: str, origin: str, folder: Path) -> Plan:
     root = tree.normalize(tree.plain(raw))
-    cases = Cases(Components(Plugins(folder)))
+
+    def find(name: str) -> Path:
+        """A file is relative to the config. One that an override names can also be in the working folder."""
+        path = Path(name.replace("\\", "/")).expanduser()
+        elsewhere = name in repr(overrides) and not os.path.exists(folder / path)
+        return path if elsewhere else folder / path
+
+    cases = Cases(Components(Plugins(find)))
     before = set(tree.labels(root))
     for key, value in overrides.items():
         tree.assign(root, key, value, cases.components)
@@ -127,6 +135,7 @@ def _plan(raw: Any, overrides: Mapping[str, Any], name: str, origin: str, folder
     unaided = isinstance(first.data, Dataset) and first.theta_star is None and len(settings[0].sizes) == 1 and not axes
     trace = unaided if header.trace is None else header.trace
     config = _resolved(root, settings, trace)
+    replaced = tuple(f"{key.lower()}." for axis in axes for key in axis)
     plan = Plan(
         name,
         origin,
@@ -136,7 +145,7 @@ def _plan(raw: Any, overrides: Mapping[str, Any], name: str, origin: str, folder
         seeds,
         trace,
         [list(axis) for axis in axes],
-        tree.constants(config),
+        {key: value for key, value in tree.constants(config).items() if not key.startswith(replaced)},
         cases.components.plugins.sources,
         notes=list(cases.notes),
     )

@@ -12,7 +12,7 @@ import importlib.abc
 import importlib.machinery
 import importlib.util
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
@@ -116,7 +116,7 @@ def _gather(name: str, file: Path, folder: Path, sources: Sources, digest: Any) 
 class Plugins:
     """The plug-in files of one config."""
 
-    folder: Path
+    locate: Callable[[str], Path]
     sources: Sources = field(default_factory=dict)
     _loaded: dict[Path, tuple[ModuleType, str]] = field(default_factory=dict)
 
@@ -125,7 +125,7 @@ class Plugins:
         name, _, attribute = reference.rpartition(":")
         if not name.endswith(".py"):
             raise InputError(f"name a plug-in as ./file.py:object, not '{reference}'")
-        file = (self.folder / Path(name.replace("\\", "/")).expanduser()).resolve()
+        file = self.locate(name).resolve()
         if file not in self._loaded:
             if not file.is_file():
                 raise InputError(f"there is no file {file}")

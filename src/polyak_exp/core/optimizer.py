@@ -24,7 +24,7 @@ NEEDS = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Optimizer:
     """A step rule with its requirements. Build one with the `optimizer` decorator."""
 

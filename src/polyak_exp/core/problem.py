@@ -96,6 +96,7 @@ class Model:
     # The rest have working defaults. The built-in models override them for speed.
 
     compiled: bool = False  # whether runs release the GIL, and so can share a process
+    estimates_noise: bool = False  # whether, on given data, the noise unit is the residual variance 2f*
     uses_target: bool | None = None  # whether a data file must, or must not, name a target column
 
     def problem(self, data: Any, centre: Vector) -> Problem:
@@ -139,7 +140,7 @@ class Model:
         return None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Examples:
     """Labelled rows. Row i is `scale * features[i]` and stands for `counts[i]` copies of itself."""
 
@@ -147,6 +148,14 @@ class Examples:
     labels: Vector
     counts: Vector
     scale: float = 1.0
+
+    def __post_init__(self) -> None:
+        arrays = (np.asarray(array, np.float64) for array in (self.features, self.labels, self.counts))
+        self.features, self.labels, self.counts = arrays
+        if not (self.features.ndim == 2 and self.labels.shape == self.counts.shape == self.features.shape[:1]):
+            raise PolyakError("examples need features of shape (n, d), and labels and counts of shape (n,)")
+        if not ((np.abs(self.labels) == 1).all() and (self.counts >= 1).all() and self.scale > 0):
+            raise PolyakError("a classifier's labels must be +1 or -1, and its counts at least 1")
 
 
 class Classifier:

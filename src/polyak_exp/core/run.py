@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from polyak_exp.core.jit import SOURCES, Matrix, Vector, address, call, compiled, vector_at
+from polyak_exp.core.jit import SOURCES, Vector, address, call, compiled, vector_at
 from polyak_exp.core.vectors import assign, dot
 
 STATUSES = ("converged", "max_iterations", "stationary", "diverged", "error")
@@ -121,6 +121,3 @@ def inspect(theta: Vector, gradient: Vector) -> tuple[bool, bool]:
         poison += 0.0 * theta[index] + 0.0 * gradient[index]  # NaN unless both are finite
         flat &= gradient[index] == 0
     return poison == 0, flat
-
-
-Journal = Matrix  # rows of the iteration and four values that depend on the observer

@@ -33,11 +33,23 @@ def _direction(gradient: Vector, moves: Matrix, changes: Matrix, steps: int, wei
 
 
 @compiled
+def _measure(kernel: int, data: int, units: Vector, scaled: Vector, theta: Vector, gradient: Vector) -> float:
+    """The loss and gradient in the solver's coordinates, which are θ/units."""
+    for index in range(theta.size):
+        theta[index] = scaled[index] * units[index]
+    loss = call(kernel, data, address(theta), address(gradient))
+    for index in range(theta.size):
+        gradient[index] *= units[index]
+    return loss
+
+
+@compiled
 def _minimize(
     kernel: int,
     data: int,
     cancel: int,
     theta: Vector,
+    units: Vector,
     reach: float,
     precision: float,
     work: Matrix,
@@ -47,7 +59,7 @@ def _minimize(
 ) -> float:
     """Descend from `theta`, in place, until a step promises less than `precision`. `reach` is the first step."""
     gradient, direction, trial, trial_gradient = work[0], work[1], work[2], work[3]
-    loss = call(kernel, data, address(theta), address(gradient))
+    loss = _measure(kernel, data, units, theta, work[4], gradient)
     if not norm(gradient) > 0:
         return loss
     assign(direction, gradient)
@@ -63,7 +75,7 @@ def _minimize(
         for _ in range(60):
             assign(trial, theta)
             descend(trial, length, direction)
-            trial_loss = call(kernel, data, address(trial), address(trial_gradient))
+            trial_loss = _measure(kernel, data, units, trial, work[4], trial_gradient)
             if not trial_loss <= loss - 1e-4 * length * promise + rounding:
                 high = length
             elif dot(trial_gradient, direction) > 0.9 * promise:
@@ -93,16 +105,21 @@ def _minimize(
     return loss
 
 
-def solve(problem: Problem, starts: Iterable[Vector], reach: float, precision: float, cancel: Vector) -> Vector:
-    """The lowest minimum found from any start. A later start must win by more than `precision`."""
+def solve(
+    problem: Problem, starts: Iterable[Vector], units: Vector, reach: float, precision: float, cancel: Vector
+) -> Vector:
+    """The lowest minimum found from any start. A later start must win by more than `precision`.
+
+    `units` are the typical sizes of θ's coordinates, as powers of two so that scaling by them is exact.
+    """
     best, lowest = None, math.inf
     for start in starts:
-        theta = np.array(start, np.float64)
-        space = np.empty((4 + 2 * MEMORY, theta.size))
-        history = space[:4], space[4 : 4 + MEMORY], space[4 + MEMORY :], np.empty(MEMORY)
-        loss = _minimize(problem.kernel, problem.data, address(cancel), theta, reach, precision, *history)
+        theta = start / units
+        space = np.empty((5 + 2 * MEMORY, theta.size))
+        history = space[:5], space[5 : 5 + MEMORY], space[5 + MEMORY :], np.empty(MEMORY)
+        loss = _minimize(problem.kernel, problem.data, address(cancel), theta, units, reach, precision, *history)
         problem.raise_failure()
         if best is None or loss < lowest - precision:
             best, lowest = theta, loss if math.isfinite(loss) else math.inf
     assert best is not None
-    return best
+    return best * units

@@ -17,7 +17,7 @@ from polyak_exp.core.problem import Examples
 from polyak_exp.core.run import State
 from polyak_exp.core.stopping import Budget, Scales
 from polyak_exp.errors import InputError
-from polyak_exp.experiment.instances import DATA, START, Instance, Row, draw_rows, stream
+from polyak_exp.experiment.instances import DATA, START, Instance, Row, draw_rows, start_point, stream
 from polyak_exp.experiment.monitor import ClassifierMonitor
 from polyak_exp.models.bounds import Setup
 from polyak_exp.models.classifiers import TwoLayer
@@ -50,10 +50,7 @@ def data_margin(case: Case, examples: Examples) -> float:
 
 
 def as_examples(rows: Any) -> Examples:
-    examples = rows if isinstance(rows, Examples) else Examples(rows[0], rows[1], np.ones(len(rows[0])))
-    if not (np.abs(examples.labels) == 1).all():
-        raise InputError("a classifier's labels must be +1 or -1")
-    return examples
+    return rows if isinstance(rows, Examples) else Examples(rows[0], rows[1], np.ones(len(rows[0])))
 
 
 class ClassifierInstance(Instance):
@@ -63,7 +60,7 @@ class ClassifierInstance(Instance):
         self.size = round(math.fsum(self.examples.counts)) if n is None else n
         self.start = np.zeros(self.model.parameters(self.examples.features.shape[1]))
         if case.init:
-            self.start = case.init.draw(stream(seed, n, START), self.start)
+            self.start = start_point(case.init, stream(seed, n, START), self.start)
 
     def prepare(self) -> None:
         self.margin = data_margin(self.case, self.examples)

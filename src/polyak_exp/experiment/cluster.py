@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Callable
 from typing import Any
 
+from polyak_exp.config import fingerprints
 from polyak_exp.config.plugins import Sources
 from polyak_exp.errors import InputError, PolyakError, describe
 from polyak_exp.experiment.instances import Cancelled
@@ -21,10 +22,14 @@ _settings = contextlib.ExitStack()  # never closed, since the tasks of several s
 _unpacked: dict[str, Work] = {}  # on a worker
 
 
+def _version() -> str:
+    return fingerprints.digest(engine(True), engine(False), fingerprints.of_components())
+
+
 def _perform(sweep: str, version: str, parcel: bytes, batch: list[Task]) -> list[Outcome]:
     with _lock:
         if sweep not in _unpacked:
-            if engine() != version:
+            if _version() != version:
                 raise PolyakError("a worker has another version of polyak-exp, NumPy or Numba than this machine")
             _settings.enter_context(worker_settings())
             _unpacked[sweep] = unpack(parcel)
@@ -67,7 +72,7 @@ def run_on_cluster(
     try:
         # A task's result is rebuilt when its worker dies; scattered data would be lost.
         parcel = client.submit(bytes, pack(work, sources), pure=False)
-        version = engine()
+        version = _version()
         futures = [
             client.submit(_perform, sweep, version, parcel, tasks[first : first + size], pure=False, priority=-first)
             for first in range(0, len(tasks), size)

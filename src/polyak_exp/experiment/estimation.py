@@ -8,14 +8,21 @@ import numpy as np
 from polyak_exp.config.cases import Case
 from polyak_exp.config.components import Part
 from polyak_exp.config.grids import POPULATION, Size
-from polyak_exp.core.jit import Vector, address
+from polyak_exp.core.jit import Matrix, Vector, address
 from polyak_exp.core.observers import distance, observe_estimation
 from polyak_exp.core.solver import solve
 from polyak_exp.core.stopping import Holdout, Scales
 from polyak_exp.core.vectors import random_direction
 from polyak_exp.errors import InputError
-from polyak_exp.experiment.instances import DATA, START, Instance, Row, draw_rows, stream
+from polyak_exp.experiment.instances import DATA, START, Instance, Row, draw_rows, start_point, stream
 from polyak_exp.experiment.monitor import Monitor
+
+
+def _pseudo_inverse(matrix: Matrix) -> Matrix:
+    """The matrix is singular when n < d. It is scaled to a unit diagonal, so that a small column is not taken for 0."""
+    sizes = np.sqrt(np.where(np.diag(matrix) > 0, np.diag(matrix), 1.0))
+    scale = np.outer(sizes, sizes)
+    return np.ascontiguousarray(np.linalg.pinv(matrix / scale, hermitian=True) / scale)
 
 
 class EstimationInstance(Instance):
@@ -45,33 +52,39 @@ class EstimationInstance(Instance):
             else:
                 counts = rule.split(self.size) if isinstance(rule, Holdout) else [n]
                 self.problems = [self.model.draw(data_rng, count, self.truth.copy(), self.tick) for count in counts]
-        self.start = case.init.draw(self._rng, self.centre)
+        self.start = start_point(case.init, self._rng, self.centre)
 
     def _solve(self, precision: float) -> Vector:
         if (known := self.problems[0].solution) is not None:
             return known
         starts = list(self.model.starts(self._rng, self.size, self.centre, self.start))
         reach = math.dist(starts[-1], self.centre) / 2 or 1.0
+        units = np.ones(self.start.size)
         if self._shares:
-            # Given data can have any scale, so the starts span several.
-            starts += [
-                self.start,
-                *(10.0**power * random_direction(self._rng, self.start.size) for power in range(-2, 5, 2)),
-            ]
-        solution = solve(self.problems[0], starts, reach, precision, self.cancel)
+            # Given data can have any scale, and so can each column. In a regression, a large column has a small weight.
+            features, target = self._shares[0]
+            if target is not None:
+                units = np.ldexp(1.0, -np.frexp(np.sqrt(np.einsum("ij,ij->j", features, features) / len(features)))[1])
+            radii = (0.01, 1, 100, 10_000) if self.model.compiled else (1,)
+            starts += [radius * units * random_direction(self._rng, units.size) for radius in radii]
+        solution = solve(self.problems[0], starts, units, reach, precision, self.cancel)
         for _ in range(2 if self._shares and self.model.compiled else 0):
             # Expanded about its minimizer, the loss does not cancel there.
             self.problems = [self.model.problem(share, solution.copy()) for share in self._shares]
-            solution = solve(self.problems[0], [solution], reach, precision, self.cancel)
+            solution = solve(self.problems[0], [solution], units, reach, precision, self.cancel)
         return solution
 
     def prepare(self) -> None:
         """Solve for f* and set the stopping targets."""
         n, unit = (1, 1.0) if self.n == POPULATION else (self.size, self.model.noise_unit)
+        estimated = bool(self._shares) and self.model.estimates_noise
+        if estimated:  # a floor, which keeps the target within reach on data with no noise
+            unit = 1e-18 * self.problems[0](np.zeros(self.start.size))[0]
         self.solution = self._solve(1e-9 * unit / n)
         self.tick()
         problem = self.problems[0]
         self.optimum = problem(self.solution)[0]
+        unit = max(unit, 2 * self.optimum) if estimated else unit
         fields = self.case.stop.target.targets(Scales(n, unit, self.optimum, lambda: problem(self.truth)[0]))
         self._scratch = np.empty((2, self.start.size))
         fields |= {"estimate": address(self._scratch), "scratch": address(self._scratch) + 8 * self.start.size}
@@ -100,7 +113,7 @@ class EstimationInstance(Instance):
             run["optimum"] = self.optimum
         if "em" in part.target.needs:
             if np.ndim(matrix := self.problems[0].em_matrix):
-                inverse = np.ascontiguousarray(np.linalg.pinv(matrix, hermitian=True))  # singular when n < d
+                inverse = _pseudo_inverse(np.asarray(matrix, np.float64))
                 run["em_inverse"] = address(inverse)
             else:
                 run["em_scale"] = 1 / matrix

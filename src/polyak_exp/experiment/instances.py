@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from polyak_exp.config.cases import Case
+from polyak_exp.config.cases import Case, Init
 from polyak_exp.config.components import Part
 from polyak_exp.config.datasets import Dataset
 from polyak_exp.config.grids import Size
@@ -13,6 +13,7 @@ from polyak_exp.core import run as runs
 from polyak_exp.core.jit import Vector, address, entry_address
 from polyak_exp.core.problem import Examples, Problem
 from polyak_exp.core.stopping import Budget, Holdout
+from polyak_exp.core.vectors import random_direction
 from polyak_exp.errors import InputError
 
 DATA, START, OPTIMIZER = range(3)
@@ -52,6 +53,14 @@ def _copy_state(state: np.ndarray) -> np.ndarray:
     return np.frombuffer(bytearray(state.tobytes()), runs.STATE)
 
 
+def start_point(init: Init, rng: np.random.Generator, centre: Vector) -> Vector:
+    if init.radius is None:
+        init.require_length(centre.size)
+        return np.array(init.theta, np.float64)
+    low, high = init.radius if isinstance(init.radius, list) else (init.radius, init.radius)
+    return centre + random_direction(rng, centre.size) * (low + (high - low) * rng.random())
+
+
 def draw_rows(case: Case, rng: np.random.Generator, n: Size) -> Any:
     """From a file or a generator: `(features, target)`, or `Examples`."""
     if isinstance(case.data, Dataset):
@@ -64,6 +73,8 @@ def draw_rows(case: Case, rng: np.random.Generator, n: Size) -> Any:
     supplied = {name: value for name, value in (("rng", rng), ("n", n)) if name in case.generator_takes}
     result = case.data.target(**supplied, **case.data.options)
     if isinstance(result, Examples):
+        if not case.classifies and (result.counts != 1).any():
+            raise InputError(f"{case.data.name} has repeated rows, which only a classifier can take")
         return result if case.classifies else (result.features * result.scale, result.labels)
     features, target = result if isinstance(result, tuple) and len(result) == 2 else (result, None)
     features, target = np.asarray(features, np.float64), None if target is None else np.asarray(target, np.float64)

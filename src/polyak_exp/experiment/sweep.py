@@ -56,7 +56,7 @@ class Sweep:
         for setting in plan.settings:
             self._work.cases[setting.case.key] = setting.case
             for part in setting.optimizers:
-                key = fingerprints.digest(engine(), setting.case.key, part.identity)
+                key = fingerprints.digest(engine(plan.classifies), setting.case.key, part.identity)
                 self._work.optimizers[key] = part
                 self._descriptions[key] = {"optimizer": [part.name, *part.identity[1:]], **setting.case.description}
                 self._keys.append((setting, part.label, key))

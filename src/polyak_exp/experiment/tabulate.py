@@ -54,7 +54,7 @@ def _manifest(plan: Plan, facts: dict[str, Any]) -> dict[str, Any]:
         "title": plan.title,
         "config": plan.config,
         "versions": packages(),
-        "source_hashes": {"engine": engine()}
+        "source_hashes": {"engine": engine(plan.classifies)}
         | {part.name: part.code for part in parts if not isinstance(part, Dataset)},
         "data_hashes": {part.description: part.code for part in parts if isinstance(part, Dataset)},
         **facts,

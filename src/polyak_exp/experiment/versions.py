@@ -14,8 +14,10 @@ def packages() -> dict[str, str]:
 
 
 @functools.cache
-def engine() -> str:
-    """A hash of the code and the libraries that every run passes through."""
-    runner = (f"experiment.{name}" for name in ("instances", "estimation", "classification", "monitor"))
+def engine(classifies: bool) -> str:
+    """A hash of the code and the libraries that every run of this kind of model passes through."""
+    runner = (
+        f"experiment.{name}" for name in ("instances", "monitor", "classification" if classifies else "estimation")
+    )
     sources = fingerprints.of_modules(*runner, "core.native")
     return fingerprints.digest(sources, [packages()[name] for name in ("numpy", "numba", "scipy")])

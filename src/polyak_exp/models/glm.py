@@ -116,22 +116,25 @@ def direct_kernel(table: int, point: int, slope: int) -> float:
 
 @dataclass
 class GeneralizedLinear(StreamedModel):
-    """Generalized linear model: y = (x·θ*)^p + N(0, sigma²), fitted by least squares."""
+    """Generalized linear model: y = (x·θ*)^p + N(0, sigma²), fitted by least squares.
+
+    Without `sigma`, samples are drawn with 1, and the noise of given data is estimated from its residuals.
+    """
 
     p: Annotated[int, Ge(2), Le(50)] = 2
-    sigma: Sigma = 1.0
+    sigma: Sigma | None = None
     lower_bound = 0.0
     uses_target = True
 
     def __post_init__(self) -> None:
         self.symmetric = self.p % 2 == 0
-        self.noise_unit = self.sigma**2
+        self.noise_unit, self.estimates_noise = (self.sigma or 1.0) ** 2, self.sigma is None
         self.restarts = 0 if self.p == 2 else 7  # from p = 3 on, one start often misses the lowest minimum
 
     def sample(self, rng: np.random.Generator, n: int, theta_star: Vector) -> tuple[Matrix, Vector]:
         values = normals(rng, theta_star.size + 1, n)
         columns, target = values[:-1], values[-1]
-        target *= self.sigma
+        target *= self.sigma or 1.0
         if theta_star.any():
             signal = theta_star @ columns
             target += math.prod([signal] * (self.p - 1), start=signal)  # np.power is ten times slower
@@ -169,7 +172,7 @@ class GeneralizedLinear(StreamedModel):
 
     def noise_radius(self, n: int, dimension: int) -> float:
         moment = math.prod(range(1, 2 * self.p, 2))
-        return (self.sigma**2 * dimension / n / moment) ** (1 / (2 * self.p))
+        return (self.noise_unit * dimension / n / moment) ** (1 / (2 * self.p))
 
     def memory(self, n: int, dimension: int) -> float:
         return 1e7 if self.uses_moments(n, dimension) else 8.0 * n * (dimension + 1)

@@ -1,5 +1,6 @@
 """Drawing a theorem's bound over the runs that it covers."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -30,12 +31,13 @@ def _draw_on_trace(axes: Axes, legend: Legend, panel: Panel, curve: Curve, row: 
     if row["violations"] and bound.quantity == panel.metric:
         ring: dict[str, Any] = {
             "marker": "o",
-            "markersize": 6.5,
+            "markersize": 5.5,
+            "markeredgewidth": 0.7,
             "fillstyle": "none",
             "color": "#CC3311",
             "linestyle": "none",
         }
-        (legend["bound violated"],) = axes.plot(t[values > limit][:10], values[values > limit][:10], **ring)
+        (legend["bound violated"],) = axes.plot(t[values > limit], values[values > limit], **ring)
     position, name = setup.burn_in(bound.slow_start)
     if position <= axes.get_xlim()[1]:
         legend[f"burn-in {name}"] = axes.axvline(position, **GUIDE | {"linewidth": 0.6})
@@ -50,6 +52,8 @@ def draw_bound(axes: Axes, legend: Legend, saved: Saved, panel: Panel, curves: l
         if len(rows) and panel.on_trace:
             legend[text] = Line2D([], [], color=GUIDE["color"], linestyle=DOTTED, linewidth=1.0)
             _draw_on_trace(axes, legend, panel, curve, rows.iloc[0], colour)
+            if re.search(r"(?<![a-z])s(?![a-z])", text):
+                legend["s = γ²(t + 1) at iteration t"] = Line2D([], [], alpha=0)
         elif len(rows):
             limits = rows["limit"].groupby(evaluate(panel.against, rows, saved)).mean()
             (legend[text],) = axes.plot(limits.index, limits.to_numpy(), linestyle=DASHED, **GUIDE)
