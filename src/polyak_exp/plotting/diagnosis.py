@@ -32,7 +32,7 @@ class GrowthView:
             axes.set(xlim=self.radii[[0, -1]], ylim=(1e-3, 1))
         axes.legend(
             handles=handles,
-            loc="upper left",
+            loc="best",
             title="slope at the marked radii",
             title_fontsize="small",
             alignment="left",
