@@ -142,6 +142,8 @@ def test_memory_limits_the_workers_and_then_the_run(monkeypatch):
     monkeypatch.setattr(preflight, "available_memory", lambda: 1e9)
     with pytest.raises(InputError, match=r"n: one run at n = 100000000 needs about 1\.6 GB"):
         preflight.affordable_jobs(plan, 8)
+    with pytest.raises(InputError, match="seeds: the tables of 3,000,000 runs would not fit"):
+        preflight.affordable_jobs(loader.load(GMM | {"seeds": 500_000}), 8)
 
 
 def test_grids():

@@ -68,7 +68,7 @@ def sweeps():
         stop = {"rule": "budget", "max_iterations": steps}
         sweep(
             f"population mlr, {steps:,} steps",
-            {"model": "mlr", "theta_star": [2, 1], "n": "population", "optimizers": "adam", "stop": stop},
+            {"model": "mlr", "theta_star": [0, 0], "n": "population", "optimizers": "gd", "stop": stop},
         )
     for n, width in ((100, 4), (10_000, 64)):
         network = {

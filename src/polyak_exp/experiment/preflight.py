@@ -17,6 +17,7 @@ from polyak_exp.errors import InputError
 from polyak_exp.experiment.classification import as_examples, data_margin
 from polyak_exp.experiment.estimation import EstimationInstance
 
+RUN_BYTES = 1500  # a row while the tables are written
 PROCESS_BYTES = 2e8  # an idle worker process
 
 
@@ -36,7 +37,11 @@ def available_memory() -> float:
 def affordable_jobs(plan: Plan, jobs: int | None) -> int:
     """As many of the wanted workers as fit in memory. Refuses a plan whose largest run does not fit alone."""
     need, n = max(((s.case.memory(s.sizes[-1]), s.sizes[-1]) for s in plan.settings), key=lambda pair: pair[0])
-    available = 0.9 * available_memory()
+    available = 0.9 * available_memory() - RUN_BYTES * plan.runs
+    if available < 0:
+        raise InputError(
+            f"{plan.origin}: seeds: the tables of {plan.runs:,} runs would not fit in the available memory"
+        )
     if need > available:
         raise InputError(
             f"{plan.origin}: n: one run at n = {n} needs about {need / 1e9:,.1f} GB of memory, "

@@ -122,6 +122,8 @@ class View:
             y_scale = "linear"
         for setter, scale in ((axes.set_xscale, panel.x_scale or x_scale), (axes.set_yscale, panel.y_scale or y_scale)):
             setter(scale, **SCALE_OPTIONS[scale])
+        if panel.on_trace and axes.get_xscale() == "linear":
+            axes.locator_params(axis="x", integer=True)
         if len(spots := np.unique(np.concatenate([[], *(curve.x for curve in curves)]))) == 1 and spots[0] > 0:
             axes.set_xlim(spots[0] / 2, spots[0] * 2)
         if self._in_words and self.saved:
@@ -149,10 +151,10 @@ class View:
         if self.panel.on_trace and (seeds := max((len(curve.values) for curve, _ in self.series), default=0)) > 1:
             rest = ", with others faint" if self._shows_all_seeds else ""
             legend[f"the first of {seeds} seeds{rest}"] = Line2D([], [], alpha=0)
-        low, high = axes.get_ylim()
+        low, high = axes.dataLim.intervaly
         if self.panel.y_range:
             axes.set_ylim(*self.panel.y_range)
-        elif axes.get_yscale() == "log" and high < 1.5 * low:  # a flat curve should look flat
+        elif axes.get_yscale() == "log" and 0 < high < 1.5 * low:  # a flat curve should look flat
             axes.set_ylim(low / 1.5, high * 1.5)
         if axes.get_xscale() == axes.get_yscale() == "log":
             self._draw_guides(axes, legend)
@@ -217,7 +219,9 @@ class View:
             )
         positive = [x for pairs in points.values() for x, _ in pairs if not isinstance(x, str) and x > 0]
         scale = self.panel.x_scale or "linear"
-        axes.set_xscale(scale, **{"linthresh": min(positive, default=1)} if scale == "symlog" else {})
+        axes.set_xscale(
+            scale, **{"linthresh": 10 ** math.ceil(math.log10(min(positive, default=1)))} if scale == "symlog" else {}
+        )
         for (names, pairs), mark in zip(
             points.items(), variants([self.marks[name] for name, _ in points]), strict=True
         ):

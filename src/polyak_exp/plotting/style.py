@@ -121,7 +121,7 @@ def label_ticks(axis: Axis) -> None:
     decades = math.log10(high) - math.log10(low) if axis.get_scale() == "log" else math.inf
     few = 1.9 if isinstance(axis, XAxis) else 2.3
     if decades < 0.75:
-        axis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10], min_n_ticks=3))
     elif decades < few:
         axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
     elif axis.get_scale() == "symlog":

@@ -31,7 +31,7 @@ def _draw_on_trace(axes: Axes, legend: Legend, panel: Panel, curve: Curve, row: 
     if row["violations"] and bound.quantity == panel.metric:
         ring: dict[str, Any] = {
             "marker": "o",
-            "markersize": 5.5,
+            "markersize": 7,
             "markeredgewidth": 0.7,
             "fillstyle": "none",
             "color": "#CC3311",
