@@ -17,7 +17,7 @@ from polyak_exp import InputError, Result
 from polyak_exp.errors import PACKAGE
 from polyak_exp.experiment.instances import stream
 from polyak_exp.results.folder import locked
-from tests.helpers import GMM, ROOT, SEPARABLE, cli, run, save, table_bytes
+from tests.helpers import GMM, ROOT, SEPARABLE, budget, cli, run, save, table_bytes
 
 
 def computed(folder, config, **options):
@@ -199,6 +199,17 @@ def test_a_damaged_or_unwritable_compile_cache_is_rebuilt_or_skipped(tmp_path):
         assert answer(tmp_path / "cache") == "5.0\n" and file.stat().st_size > size
     (tmp_path / "file").touch()
     assert answer(tmp_path / "file/cache") == "5.0\n"
+
+
+def test_freshly_compiled_and_cached_code_give_the_same_bytes(tmp_path):
+    sizes = {"n": [200, 20_000], "stop": budget(30)}
+    mixed = GMM | sizes | {"optimizers": "polyak", "sweep": {"model.name": ["gmm", "mlr", "glm"]}}
+    network = SEPARABLE | sizes | {"model": "two_layer", "sweep": {"model.loss": ["exp", "logistic"]}}
+    configs = save(tmp_path / "a.yaml", mixed), save(tmp_path / "b.yaml", network)
+    for out in ("fresh", "cached"):
+        cli("run", *configs, "--out", out, "--no-plot", environment={"NUMBA_CACHE_DIR": str(tmp_path / "cache")})
+    for name in "ab":
+        assert table_bytes(tmp_path / "fresh" / name) == table_bytes(tmp_path / "cached" / name) != {}
 
 
 def test_a_log_gets_no_progress_flood(tmp_path):

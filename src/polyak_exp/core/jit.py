@@ -27,7 +27,7 @@ class Source(NamedTuple):
     function: Callable[..., Any]
     vectorized: bool = False
     allocates: bool = False
-    inline: bool = False
+    fused: bool = False
     cached: bool = True
 
 
@@ -41,8 +41,8 @@ def compiled(**options: bool) -> Callable[[Function], Function]: ...
 def compiled(function: Any = None, **options: bool) -> Any:
     """Make a function run compiled, whether Python or other compiled code calls it.
 
-    `vectorized` lets sums be reordered, `allocates` lets it create arrays, and `inline` merges it into its caller's
-    loop, with fused multiply-adds but no reordering.
+    `vectorized` lets sums be reordered, `allocates` lets it create arrays, and `fused` allows fused
+    multiply-adds but no reordering.
     """
     if function is None:
         return functools.partial(compiled, **options)

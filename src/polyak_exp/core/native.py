@@ -41,7 +41,7 @@ def cache_folder() -> Path:
 
 def _options(source: jit.Source) -> dict[str, Any]:
     # Never fastmath=True, which assumes that there is no NaN.
-    fastmath = {"contract", "reassoc", "nsz"} if source.vectorized else {"contract"} if source.inline else False
+    fastmath = {"contract", "reassoc", "nsz"} if source.vectorized else {"contract"} if source.fused else False
     # A user's loop gets bounds checks, as it would in Python.
     checks = {"boundscheck": not source.cached}
     return {"fastmath": fastmath, "error_model": "numpy", "_nrt": source.allocates, **checks}
@@ -52,7 +52,9 @@ def _register() -> None:
     for wrapper, source in list(jit.SOURCES.items()):
         if wrapper not in _registered:
             _registered.add(wrapper)
-            options: Any = _options(source) | {"forceinline": source.inline, "no_cfunc_wrapper": True}
+            # A callee left as a symbol is optimized once when fresh and twice when cached, and then rounds its sums
+            # differently. Inlined, it gives the same bits either way.
+            options: Any = _options(source) | {"forceinline": True, "no_cfunc_wrapper": True}
             overload(wrapper, jit_options=options, strict=False)(_constant(source.function))
 
 

@@ -7,7 +7,7 @@ from polyak_exp.core.run import EXAMPLE_LOSS, STATE, close_iteration, inspect, w
 from polyak_exp.core.vectors import assign, dot, norm, same, separation
 
 
-@compiled(inline=True)
+@compiled(fused=True)
 def distance(theta: Vector, truth: Vector, symmetric: bool) -> float:
     """The distance to θ*, or to the nearer of ±θ* where the model cannot tell them apart."""
     return separation(theta, -1.0 if symmetric and dot(theta, truth) < 0 else 1.0, truth)

@@ -48,7 +48,7 @@ class RunFinished(Exception):
     """Raised by `evaluate` after the run has stopped, which ends a loop that never looks at `run.active`."""
 
 
-@compiled(inline=True)
+@compiled(fused=True)
 def evaluate_into(run: State, theta: Vector, gradient: Vector) -> float:
     """`evaluate` without allocation, for compiled loops over contiguous float64 arrays of the right length."""
     if not run.active:
@@ -85,7 +85,7 @@ def em_direction(run: State, gradient: Vector, direction: Vector) -> None:
             direction[row] = run.em_scale * gradient[row]
 
 
-@compiled(inline=True)
+@compiled(fused=True)
 def close_iteration(run: State, finite: bool, met: bool, flat: bool) -> None:
     """Decide whether the run goes on."""
     if vector_at(run.cancel, 1)[0]:
@@ -113,7 +113,7 @@ def write_journal(run: State, first: float, second: float, third: float, fourth:
     run.journal_rows += 1
 
 
-@compiled(inline=True)
+@compiled(fused=True)
 def inspect(theta: Vector, gradient: Vector) -> tuple[bool, bool]:
     """Whether both vectors are finite, and whether the gradient is exactly zero."""
     poison, flat = 0.0, True

@@ -7,7 +7,7 @@ import numpy as np
 from polyak_exp.core.jit import Vector, compiled
 
 
-@compiled(inline=True)
+@compiled(fused=True)
 def dot(first: Vector, second: Vector) -> float:
     total = 0.0
     for index in range(first.size):
@@ -15,19 +15,19 @@ def dot(first: Vector, second: Vector) -> float:
     return total
 
 
-@compiled(inline=True)
+@compiled(fused=True)
 def assign(target: Vector, source: Vector) -> None:
     for index in range(target.size):
         target[index] = source[index]
 
 
-@compiled(inline=True)
+@compiled(fused=True)
 def fill(target: Vector, value: float) -> None:
     for index in range(target.size):
         target[index] = value
 
 
-@compiled(inline=True)
+@compiled(fused=True)
 def rescale(target: Vector, factor: float) -> None:
     for index in range(target.size):
         target[index] *= factor
@@ -40,7 +40,7 @@ def descend(theta: Vector, step: float, direction: Vector) -> None:
         theta[index] -= step * direction[index]
 
 
-@compiled(inline=True)
+@compiled(fused=True)
 def same(first: Vector, second: Vector) -> bool:
     equal = True
     for index in range(first.size):
@@ -63,7 +63,7 @@ def separation(first: Vector, sign: float, second: Vector) -> float:
     return math.sqrt(total) / scale
 
 
-@compiled(inline=True)
+@compiled(fused=True)
 def norm(vector: Vector) -> float:
     return separation(vector, 0.0, vector)
 

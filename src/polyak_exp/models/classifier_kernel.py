@@ -78,7 +78,7 @@ def _mark_mistakes(margins: Vector, counts: Vector, marks: Vector) -> float:
     return total
 
 
-@compiled(inline=True)
+@compiled(fused=True)
 def _lower(data: Training, least: float, new: float) -> tuple[float, float]:
     """What the sums of ℓ and of |ℓ′| so far are multiplied by when the least margin falls to `new`."""
     if least == math.inf:
@@ -110,11 +110,10 @@ def _batch_pass(table: int, run: State, theta: Vector, gradient: Vector) -> floa
                 rescale(gradient, slope_factor)
         if new <= 0 and run.objective == HINGE:
             wrong += _mark_mistakes(margins, counts, marks)
-            _backward(table, tile, marks, gradient)
         subtotal, submass = weigh(loss, least, run.objective < HINGE, margins, counts, spare)
         risk, mass = risk + subtotal, mass + submass
-        if run.objective < HINGE:
-            _backward(table, tile, margins, gradient)
+        if run.objective < HINGE or (new <= 0 and run.objective == HINGE):
+            _backward(table, tile, marks if run.objective == HINGE else margins, gradient)
 
     risk_scale, slope_scale = log_scales(data.loss, data.degree, least)
     run.log_risk, run.min_margin, run.misclassified = math.log(risk / data.total) + risk_scale, least, wrong
@@ -174,11 +173,10 @@ def _needs_full_pass(table: int, run: State, theta: Vector) -> bool:
 @compiled
 def classifier_kernel(state: int, point: int, slope: int) -> float:
     run = record_at(state, STATE)
-    table = run.data  # helpers borrow for themselves: copying the tuple into each call would outlast a small pass
+    table = run.data
     theta, gradient = vector_at(point, run.dimension), vector_at(slope, run.dimension)
     fill(gradient, 0.0)
-    if run.objective < EXAMPLE_LOSS:
-        return _batch_pass(table, run, theta, gradient)
-    if _needs_full_pass(table, run, theta):
-        _batch_pass(table, run, theta, gradient)
-    return _next_example(table, run, theta, gradient)
+    online, value = run.objective >= EXAMPLE_LOSS, 0.0
+    if not online or _needs_full_pass(table, run, theta):  # one call, since each is compiled as a copy
+        value = _batch_pass(table, run, theta, gradient)
+    return _next_example(table, run, theta, gradient) if online else value

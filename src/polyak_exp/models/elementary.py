@@ -21,7 +21,7 @@ A = (2.0, 0.6666666666668257, 0.399999999952876, 0.2857142911165716, 0.222221908
      0.15363676248891633, 0.13591305485579894, 0.09880789048764786, 0.17780763826113302)  # fmt: skip
 
 
-@compiled(inline=True)
+@compiled(fused=True)
 def exp_negative(x: float) -> float:
     """exp(−x) for x ≥ 0. It is exactly 1 at 0, exactly 0 past 708, and NaN at NaN."""
     shifted = ROUNDER - x * 1.4426950408889634
@@ -36,7 +36,7 @@ def exp_negative(x: float) -> float:
     return 0.0 if x > 708.0 else value
 
 
-@compiled(inline=True)
+@compiled(fused=True)
 def log1p_ratio(x: float, inverse: float) -> float:
     """ln(1 + x)/x for 0 ≤ x ≤ 1, given `inverse` = 1/(2 + x) so that callers can share a division."""
     square = (x * inverse) ** 2
@@ -46,7 +46,7 @@ def log1p_ratio(x: float, inverse: float) -> float:
     return (even + square * odd) * inverse
 
 
-@compiled(inline=True)
+@compiled(fused=True)
 def log1p_positive(x: float) -> float:
     """ln(1 + x) for finite x ≥ 0."""
     bits = np.float64(1.0 + x).view(np.int64)

@@ -25,7 +25,7 @@ def log_scales(loss: int, degree: float, least: float) -> tuple[float, float]:
     return 0.0, 0.0
 
 
-@compiled(inline=True)
+@compiled(fused=True)
 def _above(margin: float, shift: float) -> float:
     """|margin − shift|, out of reach of the vectorized caller's reordering."""
     return abs(margin - shift)

@@ -67,7 +67,7 @@ def _summarize(
     return squares, np.int64(largest).view(np.float64)
 
 
-@compiled(inline=True)
+@compiled(fused=True)
 def _difference(first: float, second: float) -> float:
     """A subtraction that the vectorized caller cannot move outside its sum, where it would cancel."""
     return first - second

@@ -63,7 +63,7 @@ def gather(
         sums[monomial] += total
 
 
-@compiled(inline=True)
+@compiled(fused=True)
 def polynomial(table: Indices, coefficients: Vector, point: Vector, gradient: Vector, work: Matrix) -> float:
     """The value at `point`, by Horner's rule on the tree of monomials; the gradient is added to `gradient`."""
     powers, subtotals = work[0], work[1]
