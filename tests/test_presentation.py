@@ -80,6 +80,13 @@ def test_a_users_style_applies_and_leaves_no_trace(tmp_path):
     assert not (tmp_path / "never").exists()
 
 
+def test_a_population_run_without_a_trace_still_shows_its_result():
+    result = run("out", {"model": "power_sum", "optimizers": "gd", "stop": budget(9)})
+    (axes,) = result.figure().axes
+    assert axes.get_xticklabels()[0].get_text() == "population"
+    assert axes.lines[0].get_ydata().tolist() == result.runs.radius.tolist()
+
+
 def test_panels_show_slopes_bands_and_guides():
     config = GMM | {"seeds": 20, "expect": {"metric": "radius", "slope": "-1/4", "tolerance": 0.2}}
     figure = polyak_exp.Combined([run("a", config), run("b", config | {"model": "mlr"})], columns=2).figure()

@@ -124,7 +124,7 @@ def curves(saved: Saved, selection: Selection) -> list[Curve]:
         extra = extra[[*saved.keys, "seed", "margin" if saved.classifies else "optimum"]]
         frame, along = narrow(saved.traces, selection).merge(extra, on=[*saved.keys, "seed"]), [ITERATION]
         frame = frame if saved.classifies else frame.assign(excess_loss=frame["loss"] - frame["optimum"])
-    in_words = isinstance(selection, Panel) and selection.against in saved.manifest["text_columns"]
+    in_words = isinstance(selection, Panel) and selection.against in saved.worded
     x = pd.factorize(frame[selection.against])[0] if in_words else evaluate(selection.against, frame, saved)
     frame = frame[list(dict.fromkeys([*keys, *along, "seed"]))].assign(x=x, y=evaluate(selection.metric, frame, saved))
     if selection.range:

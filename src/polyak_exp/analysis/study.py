@@ -5,11 +5,11 @@ import dataclasses
 import pandas as pd
 
 from polyak_exp.analysis.curves import Curve, axes_of, curves
-from polyak_exp.analysis.findings import COLUMNS, INCONCLUSIVE, Finding
+from polyak_exp.analysis.findings import COLUMNS, Finding
 from polyak_exp.analysis.inequalities import judge_runs
 from polyak_exp.analysis.verdicts import fit_curve, judge_curve
 from polyak_exp.config.columns import columns_for
-from polyak_exp.config.expectations import ITERATION, Panel, Selection
+from polyak_exp.config.expectations import ITERATION, Expectation, Panel, Selection
 from polyak_exp.core.run import STATUSES
 from polyak_exp.models.bounds import BOUNDS
 from polyak_exp.results.saved import Saved
@@ -35,7 +35,7 @@ def default_panels(saved: Saved) -> list[Panel]:
     """The main metrics along the first axis that varies, then whatever else is predicted or traced."""
     fitted = [item for item in saved.expectations if item.is_fit]
     varying = [axis[0] for axis in axes_of(saved) if saved.runs[axis[0]].nunique() > 1]
-    numeric = [key for key in varying if key not in saved.manifest["text_columns"]]
+    numeric = [key for key in varying if key not in saved.worded]
     first = "log_risk" if saved.classifies else "radius" if saved.runs["radius"].notna().any() else "loss"
     pairs: list[tuple[str | None, str]] = []
     if "n" in numeric or saved.traces is None:
@@ -63,44 +63,44 @@ class Study:
     def __init__(self, saved: Saved) -> None:
         self.saved = saved
         self.findings: list[Finding] = []
-        about: dict[tuple[object, ...], list[Finding]] = {}
-        selected: dict[str, list[Curve]] = {}
-
-        def curves_of(item: Selection) -> list[Curve]:
-            key = repr((item.metric, item.against, item.where, item.range))
-            if key not in selected:
-                selected[key] = curves(saved, item.model_copy(update={"optimizer": None}))
-            return [curve for curve in selected[key] if curve.optimizer in (item.optimizers or [curve.optimizer])]
-
+        self._about: dict[tuple[object, ...], list[Finding]] = {}
+        self._selected: dict[str, list[Curve]] = {}
         for expectation in saved.expectations:
-            found = [] if expectation.is_fit else judge_runs(saved, expectation)
-            for curve in curves_of(expectation) if expectation.is_fit else ():
-                found.append(judge_curve(saved, expectation, curve))
-                about.setdefault(
-                    (expectation.metric, expectation.against, curve.optimizer, *curve.group.items()), []
-                ).append(found[-1])
-            nothing = Finding(
-                "", expectation.metric or expectation.bound or "", expectation.against, verdict=INCONCLUSIVE
-            )
-            self.findings += found or [dataclasses.replace(nothing, reason="no run matches this expectation")]
+            self.findings += self._judge(expectation)
+        self.panels: list[tuple[Panel, Series]] = [
+            (panel, [(curve, self._describe(panel, curve)) for curve in self._curves(panel)])
+            for panel in saved.panels or default_panels(saved)
+        ]
 
-        self.panels: list[tuple[Panel, Series]] = []
-        for panel in saved.panels or default_panels(saved):
-            series = []
-            logarithmic = not (panel.metric or "").startswith("log_")
-            for curve in curves_of(panel):
-                key = (panel.metric, panel.against, curve.optimizer, *curve.group.items())
-                fits = logarithmic and not panel.on_trace and panel.against not in saved.manifest["text_columns"]
-                if (
-                    key not in about
-                    and fits
-                    and panel.metric != "loss"
-                    and (panel.slopes_by or {panel.x_scale, panel.y_scale} <= {None, "log"})
-                ):
-                    about[key] = [fit_curve(saved, panel, curve)]
-                    self.findings += about[key] if curve.x.size > 1 else []
-                series.append((curve, about.get(key, [])))
-            self.panels.append((panel, series))
+    def _curves(self, item: Selection) -> list[Curve]:
+        """Expectations and panels often differ only in their optimizers, so they share one pass over the table."""
+        key = repr((item.metric, item.against, item.where, item.range))
+        if key not in self._selected:
+            self._selected[key] = curves(self.saved, item.model_copy(update={"optimizer": None}))
+        return [curve for curve in self._selected[key] if curve.optimizer in (item.optimizers or [curve.optimizer])]
+
+    def _findings_about(self, item: Selection, curve: Curve) -> list[Finding]:
+        return self._about.setdefault((item.metric, item.against, curve.optimizer, *curve.group.items()), [])
+
+    def _judge(self, expectation: Expectation) -> list[Finding]:
+        found = [] if expectation.is_fit else judge_runs(self.saved, expectation)
+        for curve in self._curves(expectation) if expectation.is_fit else ():
+            found.append(judge_curve(self.saved, expectation, curve))
+            self._findings_about(expectation, curve).append(found[-1])
+        if not found:
+            found.append(Finding("", expectation.metric or expectation.bound or "", expectation.against))
+            found[0].leave_open("no run matches this expectation")
+        return found
+
+    def _describe(self, panel: Panel, curve: Curve) -> list[Finding]:
+        """The findings about a drawn curve. One with no prediction gets a plain fit, where a slope means something."""
+        found = self._findings_about(panel, curve)
+        power_law = panel.metric != "loss" and not (panel.metric or "").startswith("log_") and not panel.on_trace
+        log_log = panel.slopes_by or {panel.x_scale, panel.y_scale} <= {None, "log"}
+        if not found and power_law and log_log and panel.against not in self.saved.worded:
+            found.append(fit_curve(self.saved, panel, curve))
+            self.findings += found if curve.x.size > 1 else []
+        return found
 
 
 def findings_table(findings: list[Finding]) -> pd.DataFrame:

@@ -134,7 +134,7 @@ class View:
 
     @property
     def _in_words(self) -> bool:
-        return bool(self.saved and self.panel.against in self.saved.manifest["text_columns"])
+        return bool(self.saved and self.panel.against in self.saved.worded)
 
     def _draw_curves(self, axes: Axes, legend: Legend) -> None:
         self._set_scales(axes)

@@ -28,6 +28,8 @@ class Saved:
         self.expectations = [Expectation.model_validate(item) for item in self.manifest["expectations"]]
         self.panels = [Panel.model_validate(item) for item in self.manifest["panels"]]
         self.runs = self._read("runs.csv")
+        # The axes whose values are words. n is one where it includes "population".
+        self.worded = self.manifest["text_columns"] + ["n"] * (not pd.api.types.is_numeric_dtype(self.runs["n"]))
         self.traces = self._read("traces.csv") if self.manifest["config"]["trace"] else None
         self.bounds = self._read("bounds.csv") if self.classifies else None
         for table in (self.traces, self.bounds):
