@@ -5,13 +5,14 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import psutil
 import pytest
 
 from polyak_exp.config.bundled import FOLDER
-from tests.helpers import GMM, TOOL, cli, run, save, table_bytes
+from tests.helpers import GMM, TOOL, budget, cli, run, save, table_bytes
 from tests.test_interruptions import stored_runs, wait_until
 
 DASK = str(Path(sys.executable).with_name("dask"))
@@ -93,3 +94,23 @@ def test_a_scheduler_that_is_gone_is_bad_input(tmp_path, cluster):
     processes[0].kill()
     done = cli("run", save(tmp_path / "c.yaml", GMM), "--scheduler", address)
     assert done.returncode == 2 and "cannot reach" in done.stderr and not (tmp_path / "results").exists()
+
+
+def test_an_interrupted_sweep_frees_its_workers(tmp_path, cluster):
+    address, processes, add_workers = cluster
+    add_workers()
+    endless = {"model": "power_sum", "seeds": 2, "optimizers": {"name": "gd", "step": 1e-12}, "stop": budget(10**13)}
+    assert run("warm", endless | {"stop": budget(1)}, scheduler=address).errors.empty
+    processes.append(subprocess.Popen([TOOL, "run", save(tmp_path / "c.yaml", endless), "--scheduler", address]))
+
+    from distributed import Client
+
+    with Client(address) as connection:
+
+        def busy():
+            return sum(connection.run(lambda dask_worker: len(dask_worker.active_threads)).values())
+
+        wait_until(lambda: busy() and (time.sleep(2) or busy()))
+        processes[-1].terminate()
+        assert processes[-1].wait(30) == 130
+        wait_until(lambda: not busy(), 30)

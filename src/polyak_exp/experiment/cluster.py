@@ -20,6 +20,7 @@ MAX_BATCHES = 1000  # enough to balance a large cluster, and few enough for the 
 _lock = threading.Lock()
 _settings = contextlib.ExitStack()  # never closed, since the tasks of several sweeps can overlap on a worker
 _unpacked: dict[str, Work] = {}  # on a worker
+_ended: set[str] = set()
 
 
 def _version() -> str:
@@ -28,12 +29,13 @@ def _version() -> str:
 
 def _perform(sweep: str, version: str, parcel: bytes, batch: list[Task]) -> list[Outcome]:
     with _lock:
-        if sweep not in _unpacked:
+        if (work := _unpacked.get(sweep)) is None:
             if _version() != version:
                 raise PolyakError("a worker has another version of polyak-exp, NumPy or Numba than this machine")
             _settings.enter_context(worker_settings())
-            _unpacked[sweep] = unpack(parcel)
-        work = _unpacked[sweep]
+            work = _unpacked[sweep] = unpack(parcel)
+    if sweep in _ended:  # it ended while this worker was still unpacking
+        _forget(sweep)
     outcomes: list[Outcome] = []
     with contextlib.suppress(Cancelled):
         for task in batch:
@@ -43,6 +45,7 @@ def _perform(sweep: str, version: str, parcel: bytes, batch: list[Task]) -> list
 
 def _forget(sweep: str) -> None:
     """Dask cannot stop a running task, so tell its loop to stop."""
+    _ended.add(sweep)
     if work := _unpacked.pop(sweep, None):
         work.cancel[0] = 1
 
