@@ -24,6 +24,7 @@ Vector = Annotated[NDArray[np.float64], "float64", 1]
 Matrix = Annotated[NDArray[np.float64], "float64", 2]
 Tiles = Annotated[NDArray[np.float64], "float64", 3]
 Indices = Annotated[NDArray[np.int64], "int64", 2]
+Words = Annotated[NDArray[np.uint64], "uint64", 1]
 Positions = Annotated[NDArray[np.uint32], "uint32", 1]
 
 # Loops, the observer and kernels reach each other through this one signature of three addresses. Each is then
