@@ -91,8 +91,12 @@ def lift(value: Value) -> Node:
     return value if isinstance(value, Node) else node("literal", detail=float(value) + 0.0)
 
 
+def parameter(place: int) -> Node:
+    return node("parameter", detail=place)
+
+
 def given(place: int) -> Node:
-    """A number that is the same for every row, such as a parameter."""
+    """Any other number that is the same for every row."""
     return node("given", detail=place)
 
 

@@ -7,28 +7,45 @@ from llvmlite import ir
 
 from polyak_exp.calculus.graph import AS_WRITTEN, ROW, Node
 from polyak_exp.calculus.lowering import stand_in
+from polyak_exp.compiled.batch import Batch
 
 FLOAT, WORD, INDEX = ir.DoubleType(), ir.IntType(64), ir.IntType(32)
 FUSED = ("contract",)  # and nothing else: any other flag would let LLVM assume that there is no NaN, or reorder
 
 
 class Writer:
-    """Of one function with the signature of a `Callback`, whose first argument is a frame of numbers."""
+    """Of one `Callback` of a `Batch`, θ and room for results. The batch's data is the rows' address, then numbers."""
 
-    def __init__(self, name: str, lanes: int) -> None:
-        self.module, self.lanes, self.vector = ir.Module(), lanes, ir.VectorType(FLOAT, lanes)
+    def __init__(self, module: Any, name: str, lanes: int, one_row: bool = False) -> None:
+        self.module, self.lanes, self.vector = module, lanes, ir.VectorType(FLOAT, lanes)
         self.function = ir.Function(self.module, ir.FunctionType(FLOAT, [WORD] * 3), name)
         self.builder = ir.IRBuilder(self.function.append_basic_block())
-        self._frame = self.builder.inttoptr(self.function.args[0], FLOAT.as_pointer())
-        self._stand_ins: dict[Node, Node | None] = {}
+        self._one_row, self._stand_ins = one_row, dict[Node, Node | None]()
+        self._data, self.count = self.requested("data"), self.requested("size")
+        self.rows = self.builder.load(self._at(self._data, 0, WORD))
 
-    def in_frame(self, place: int) -> Any:
-        return self.builder.gep(self._frame, [WORD(place)])
+    def _at(self, location: Any, place: int, kind: Any = FLOAT) -> Any:
+        return self.builder.gep(self.builder.inttoptr(location, kind.as_pointer()), [WORD(place)])
+
+    def requested(self, field: str) -> Any:
+        return self.builder.load(self._at(self.function.args[0], getattr(Batch, field).offset // 8, WORD))
+
+    def finish(self, value: Any, *results: Any) -> None:
+        for place, result in enumerate(results):
+            self.builder.store(result, self._at(self.function.args[2], place))
+        self.builder.ret(value)
+
+    def least(self, first: Any, second: Any) -> Any:
+        return self.builder.select(self.builder.icmp_signed("<", first, second), first, second)
+
+    def prefetch(self, pointer: Any, offset: int) -> None:
+        byte = self.builder.gep(self.builder.bitcast(pointer, ir.IntType(8).as_pointer()), [WORD(offset)])
+        self.intrinsic("llvm.prefetch.p0i8", ir.VoidType(), [byte, INDEX(0), INDEX(3), INDEX(1)])
 
     def below(self, item: Node) -> Sequence[Node]:
         """Its arguments, or the one node that stands in for it."""
         if item not in self._stand_ins:
-            self._stand_ins[item] = stand_in(item)
+            self._stand_ins[item] = stand_in(item, self._one_row)
         return [other] if (other := self._stand_ins[item]) else item.arguments
 
     def spread(self, value: Any) -> Any:
@@ -62,10 +79,14 @@ class Writer:
         match item.operation:
             case "literal":
                 return FLOAT(item.detail)
+            case "parameter":
+                return builder.load(self._at(self.function.args[1], item.detail))
             case "given":
-                return builder.load(self.in_frame(item.detail))
+                return builder.load(self._at(self._data, 1 + item.detail))
             case "count":
-                return builder.sitofp(self.function.args[2], FLOAT)
+                return builder.sitofp(self.count, FLOAT)
+            case "first_lane":
+                return builder.extract_element(arguments[0], INDEX(0))
             case "add" | "sub" | "mul" | "div" | "neg":
                 return getattr(builder, f"f{item.operation}")(
                     *arguments, flags=() if item.detail == AS_WRITTEN else FUSED

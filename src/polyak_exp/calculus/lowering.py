@@ -39,13 +39,15 @@ def _mean_by_sums(value: Node) -> Node:
     return (node("sum", rest, stage=AFTER) / count if rest.stage == ROW else rest) + logs / count
 
 
-def stand_in(item: Node) -> Node | None:
+def stand_in(item: Node, one_row: bool) -> Node | None:
     """None for an operation that the machine has."""
     if item.operation == "defined":
         return item.arguments[0]
     if item.operation == "log1p":
         return unfolded_log1p(item.arguments[0], item.detail)
-    return _mean_by_sums(item.arguments[0]) if item.operation == "mean" else None
+    if item.operation != "mean":
+        return None
+    return node("first_lane", item.arguments[0], stage=AFTER) if one_row else _mean_by_sums(item.arguments[0])
 
 
 def log_of_product(product: Node, excess: Node, factors: int) -> Node:

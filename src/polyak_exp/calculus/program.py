@@ -8,15 +8,19 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from polyak_exp.calculus import functions
 from polyak_exp.calculus.derivatives import along, derivatives
-from polyak_exp.calculus.graph import AS_WRITTEN, CONDITIONS, Node, column, given, lift, mean, node, where
-from polyak_exp.calculus.tracing import INPUTS, Recording
+from polyak_exp.calculus.graph import AS_WRITTEN, CONDITIONS, Node, column, given, lift, mean, node, parameter, where
+from polyak_exp.calculus.tracing import INPUTS, Recording, Traced
 from polyak_exp.compiled.cache import remembered
+from polyak_exp.compiled.jit import Kernel, Vector, address
 
-# What is wanted. A frame holds θ, a direction and the recording's numbers, and then receives the results.
-GRADIENT = "gradient"  # the mean loss, then its gradient
-CURVATURE = "curvature"  # the Hessian times the direction
+# What is wanted. All but the second are of rows in tiles.
+GRADIENT = "gradient"  # the mean loss and its gradient
+CHOSEN = "chosen"  # the same, of the rows of a matrix that a batch names
+CURVATURE = "curvature"  # the Hessian times a direction
 SLOPES = "slopes"  # the mean loss; and in place of the first column, each row's derivative by it
 BENDS = "bends"  # in place of the first column, each row's second derivative by it
 
@@ -81,8 +85,8 @@ def _condition(value: Node) -> Node:
 def _replay(recording: Recording) -> Node:
     inputs: dict[str, Callable[[Any], Node]] = {
         "literal": lift,
-        "parameter": given,
-        "number": lambda place: given(2 * recording.parameters + place),
+        "parameter": parameter,
+        "number": given,
         "column": column,
     }
     nodes, strict = list[Node](), _before_an_edge(recording)
@@ -98,21 +102,16 @@ def _replay(recording: Recording) -> Node:
     return nodes[-1]
 
 
-def results_at(recording: Recording) -> int:
-    return 2 * recording.parameters + recording.numbers
-
-
 def _outputs(recording: Recording, wanted: str) -> tuple[list[Node], dict[int, Node]]:
-    loss, size = _replay(recording), recording.parameters
+    loss = _replay(recording)
     if wanted in (SLOPES, BENDS):
         (slope,) = derivatives(loss, [column(0)])
-        return ([mean(loss)], {0: slope}) if wanted == SLOPES else ([], {0: derivatives(slope, [column(0)])[0]})
-    theta = [given(place) for place in range(size)]
-    if wanted == GRADIENT:
-        return [mean(loss), *derivatives(loss, theta, recording.finite)], {}
-    return derivatives(
-        along(loss, {theta[place]: given(size + place) for place in range(size)}), theta, recording.finite
-    ), {}
+        return ([mean(loss)], {0: slope}) if wanted == SLOPES else ([lift(0)], {0: derivatives(slope, [column(0)])[0]})
+    theta = [parameter(place) for place in range(recording.parameters)]
+    if wanted == CURVATURE:
+        slope = along(loss, {item: given(recording.numbers + place) for place, item in enumerate(theta)})
+        return [lift(0), *derivatives(slope, theta, recording.finite)], {}
+    return [mean(loss), *derivatives(loss, theta, recording.finite)], {}
 
 
 @functools.cache
@@ -135,11 +134,14 @@ def lanes() -> int:
 
 
 def _build(recording: Recording, wanted: str) -> bytes:
-    from polyak_exp.calculus.codegen import module_for
+    from polyak_exp.calculus.codegen import over_chosen_rows, over_tiles
 
     binding, new_target, _ = _machine()
     results, stores = _outputs(recording, wanted)
-    text = module_for(dict(enumerate(results, results_at(recording))), stores, recording.columns, lanes())
+    if wanted == CHOSEN:
+        text = over_chosen_rows(results, recording.columns, lanes())
+    else:
+        text = over_tiles(results, stores, recording.columns, lanes())
     return new_target().emit_object(binding.parse_assembly(text))
 
 
@@ -148,7 +150,7 @@ def _loaded(recording: Recording, wanted: str) -> tuple[int, Any]:
     from polyak_exp.calculus.codegen import ENTRY
 
     binding, new_target, machine = _machine()
-    name = hashlib.sha256(repr((recording, wanted, machine)).encode()).hexdigest()[:32]
+    name = hashlib.sha256(repr((recording, wanted, machine, lanes())).encode()).hexdigest()[:32]
     code = remembered(f"{wanted}-{name}", lambda: _build(recording, wanted))
     engine = binding.create_mcjit_compiler(binding.parse_assembly(""), new_target())
     engine.add_object_file(binding.ObjectFileRef.from_data(code))
@@ -156,7 +158,16 @@ def _loaded(recording: Recording, wanted: str) -> tuple[int, Any]:
     return engine.get_function_address(ENTRY), engine
 
 
-def address_of(recording: Recording, wanted: str) -> int:
-    """A `Callback` of a frame, the first tile and the number of rows."""
+def kernel_of(traced: Traced, wanted: str, rows: np.ndarray) -> Kernel:
+    """One that takes a `Batch` of these rows."""
+    recording = traced.recording
     with _lock:
-        return _loaded(recording, wanted)[0]
+        code = _loaded(recording, wanted)[0]
+    table = np.array([0.0, *traced.numbers, *[0.0] * recording.parameters])
+    table.view(np.int64)[0] = address(rows)
+    return Kernel(code, address(table), (table, rows))
+
+
+def direction_of(kernel: Kernel, size: int) -> Vector:
+    """Where a kernel of CURVATURE reads it."""
+    return kernel.owned[0][-size:]

@@ -5,6 +5,7 @@ whose options change is still compiled only once.
 """
 
 import functools
+import math
 import traceback
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -51,9 +52,10 @@ class Tape:
     def __init__(self) -> None:
         self.steps: list[Step] = []
         self.numbers: list[float] = []
+        self.limit: float = MAX_STEPS
 
     def add(self, *step: Any) -> "Symbol":
-        if len(self.steps) >= MAX_STEPS:
+        if len(self.steps) >= self.limit:
             raise Untraceable(f"it takes over {MAX_STEPS:,} operations a row; write it as link_loss, or as loss")
         self.steps.append(step)
         return Symbol(self, len(self.steps) - 1)
@@ -254,6 +256,15 @@ def _refused(name: str, function: Any, error: Exception) -> Untraceable:
         cause = Untraceable(f"rows are plain arrays with no column names, or {_INDEX}")
     reason = cause if isinstance(cause, Untraceable) else f"{type(error).__name__}: {error}"
     return Untraceable(f"{name} cannot be traced{place}: {reason}")
+
+
+def with_ridge(traced: Traced, l2: float) -> Traced:
+    """The same loss + l2·‖θ‖²/2."""
+    recording, tape = traced.recording, Tape()
+    tape.steps, tape.numbers, tape.limit = list(recording.steps), list(traced.numbers), math.inf
+    loss, theta = Symbol(tape, len(tape.steps) - 1), [Symbol(tape, place) for place in range(recording.parameters)]
+    apply("add", loss, l2 / 2 * sum(item * item for item in theta))
+    return Traced(recording._replace(steps=tuple(tape.steps), numbers=len(tape.numbers)), tape.numbers)
 
 
 def record(

@@ -69,7 +69,9 @@ def sparse_fields(features: Any) -> Sparse:
     rows = shifted(features)
     matrix = rows.matrix
     matrix.check_format(full_check=True)  # a column number out of range would be written to
-    starts, columns = matrix.indptr.astype(np.uint32), matrix.indices.astype(np.uint32)
+    starts, columns = (
+        np.require(part, np.int32, ["C", "W"]).view(np.uint32) for part in (matrix.indptr, matrix.indices)
+    )
     shift = np.array(rows.shift if rows.shift.any() else [], np.float64)
     return Sparse(starts, columns, np.require(matrix.data, np.float64, ["C", "W"]), shift)
 

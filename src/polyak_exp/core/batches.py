@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from polyak_exp.compiled.batch import BATCH
 from polyak_exp.compiled.jit import Vector, compiled, integers_at, record_at, state_of
 from polyak_exp.core.clock import ask_python
 from polyak_exp.core.run import Run, evaluate_into, evaluate_rows_into, from_python, require_active
-from polyak_exp.core.state import BATCH, LOAD_ORDER, State
+from polyak_exp.core.state import LOAD_ORDER, State
 
 
 @compiled

@@ -2,11 +2,11 @@
 
 import math
 
+from polyak_exp.compiled.batch import BATCH
 from polyak_exp.compiled.jit import Vector, address, call, compiled, integers_at, record_at, vector_at
 from polyak_exp.compiled.vectors import assign, dot, norm, same, separation
 from polyak_exp.core.clock import check_time_limit, start_clock, stop_clock
 from polyak_exp.core.state import (
-    BATCH,
     BEST,
     CANCELLED,
     CONVERGED,

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from polyak_exp.compiled.batch import Batch
 from polyak_exp.compiled.jit import Kernel, Record, Vector, address, call, compiled, integers_at, vector_at
-from polyak_exp.core.state import Batch
 from polyak_exp.errors import PolyakError
 
 

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from polyak_exp.compiled.batch import BATCH
 from polyak_exp.compiled.jit import (
     Matrix,
     Vector,
@@ -26,7 +27,7 @@ from polyak_exp.core.clock import ask_python, start_clock, stop_clock
 from polyak_exp.core.escape import give_up
 from polyak_exp.core.metric import RESERVED
 from polyak_exp.core.problem import Failures
-from polyak_exp.core.state import BATCH, GIVE_UP, LAST, LOAD_BATCHES, LOAD_EM, LOAD_HESSIAN, RECORD, STATE, State
+from polyak_exp.core.state import GIVE_UP, LAST, LOAD_BATCHES, LOAD_EM, LOAD_HESSIAN, RECORD, STATE, State
 from polyak_exp.errors import PolyakError
 
 STUCK = "the optimizer went on calling evaluate after the run had stopped; let its exception end the loop"

@@ -146,13 +146,4 @@ class State(Record):
     closed: bool
 
 
-class Batch(Record):
-    """What a minibatch kernel gets in place of its data."""
-
-    data: int
-    rows: int
-    size: int
-    known: int  # how many row numbers follow at `rows`, those of later batches included
-
-
-STATE, BATCH = dtype_of(State), dtype_of(Batch)
+STATE = dtype_of(State)

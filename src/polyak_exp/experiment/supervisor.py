@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from polyak_exp.compiled.batch import Batch
 from polyak_exp.compiled.jit import Kernel, address, entry_address, vector_at
 from polyak_exp.config.components import Component
 from polyak_exp.core import state as states
@@ -19,7 +20,7 @@ from polyak_exp.core.observer import observe, settle
 from polyak_exp.core.problem import Problem, checked_array
 from polyak_exp.core.rows import ReadOnly, read_only
 from polyak_exp.core.run import RECORDED_NAMES, STUCK, Run, set_clock, set_estimate
-from polyak_exp.core.state import Batch, State
+from polyak_exp.core.state import State
 from polyak_exp.core.stopping import Scales
 from polyak_exp.errors import InputError, PolyakError
 from polyak_exp.experiment.journal import BoundCheck, Columns, Journal

@@ -74,13 +74,12 @@ class SymmetricMixture(StreamedFamily):
         shortcut = self.takes_shortcuts and dimension in series.TERMS and n >= series.MIN_ROWS
         moments = _empty_series(dimension) if shortcut else None
         table = lend(moments) if moments else None
-        far, near = rows.passes(tiles)
+        far, near = rows.passes(tiles, n)
         fields = Mixture(
             tiles,
             curvature,
             centre,
             drift,
-            np.empty(3 * dimension + 1),
             np.empty(dimension),
             level=fit + LN2,
             origin=fit + float(drift.dot(centre) + pull.dot(centre) / 2),

@@ -34,28 +34,16 @@ class Mixture(NamedTuple):
     curvature: Matrix  # A, or a 1 × 1 matrix for a multiple of the identity
     centre: Vector
     drift: Vector
-    frame: Vector
     offset: Vector
     level: float
     origin: float  # the loss at θ = 0
     largest: float  # max ‖u‖
     n: int
     series: int  # the address of a lent Series, or 0
-    softplus: int  # the code and any table of the means of softplus(u·θ) and of log cosh(u·θ)
+    softplus: int  # the kernels of the means of softplus(u·θ) and of log cosh(u·θ)
     softplus_table: int
     logcosh: int
     logcosh_table: int
-
-
-@compiled
-def _mean(data: Mixture, code: int, table: int, point: Vector, gradient: Vector) -> float:
-    """One of the two derived passes. With no `table` it is a pass over the tiles, and otherwise a whole kernel."""
-    if table:
-        return call(code, table, address(point), address(gradient))
-    assign(data.frame[: point.size], point)
-    call(code, address(data.frame), address(data.tiles), data.n)
-    assign(gradient, data.frame[2 * point.size + 1 :])
-    return data.frame[2 * point.size]
 
 
 @compiled
@@ -98,12 +86,12 @@ def mixture_kernel(table: int, point: int, slope: int) -> float:
     if _series_applies(table, length):
         loss = data.origin - _series_value(table, theta, gradient)
     elif length * data.largest <= TINY:
-        loss = data.origin - (_mean(data, data.logcosh, data.logcosh_table, theta, gradient) if length > 0 else 0.0)
+        loss = data.origin - (call(data.logcosh, data.logcosh_table, point, slope) if length > 0 else 0.0)
     else:
         sign, shift = -1.0 if dot(theta, data.centre) < 0 else 1.0, 1.0
         assign(data.offset, theta)
         rescale(data.offset, -2 * sign)
-        loss = data.level - _mean(data, data.softplus, data.softplus_table, data.offset, gradient)
+        loss = data.level - call(data.softplus, data.softplus_table, address(data.offset), slope)
         rescale(gradient, -2.0)
     for index in range(theta.size):
         data.offset[index] = sign * theta[index] - shift * data.centre[index]

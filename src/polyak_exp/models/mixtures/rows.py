@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from polyak_exp.calculus.program import GRADIENT, address_of
-from polyak_exp.calculus.tracing import record
+from polyak_exp.calculus.program import GRADIENT, kernel_of
+from polyak_exp.calculus.tracing import Traced, record
+from polyak_exp.compiled.batch import on_first
 from polyak_exp.compiled.jit import Kernel, Matrix, Tiles, Vector, compiled
 from polyak_exp.compiled.tiles import aligned
 from polyak_exp.compiled.vectors import fill
@@ -93,14 +94,14 @@ def _link(function: Any) -> Link:
 
 
 @functools.cache
-def _narrow_pass(function: Any, dimension: int) -> Kernel:
-    traced = record(lambda theta, u: function(u @ theta), "mixture", dimension, [(dimension,)])
-    return Kernel(address_of(traced.recording, GRADIENT), 0, None)
+def _narrow(function: Any, dimension: int) -> Traced:
+    return record(lambda theta, u: function(u @ theta), "mixture", dimension, [(dimension,)])
 
 
-def passes(tiles: Tiles) -> list[Kernel]:
+def passes(tiles: Tiles, n: int) -> list[Kernel]:
     """For the means of softplus(u·θ) and of log cosh(u·θ)."""
     if tiles.shape[1] <= NARROW:
-        return [_narrow_pass(function, tiles.shape[1]) for function in (softplus, logcosh)]
+        traced = (_narrow(function, tiles.shape[1]) for function in (softplus, logcosh))
+        return [on_first(kernel_of(loss, GRADIENT, tiles), n) for loss in traced]
     losses = (LinkLoss(_link(function), tiles[:, :, 0], np.zeros(len(tiles))) for function in (softplus, logcosh))
     return [loss.problem().kernel for loss in losses]
