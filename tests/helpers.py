@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 
 import polyak_exp
+from polyak_exp.compiled.batch import Batch
+from polyak_exp.compiled.jit import address, call
 
 ROOT = Path(__file__).parents[1]
 REFERENCE = ROOT / "tests" / "reference"
@@ -51,3 +53,10 @@ def numerical_gradient(function, theta, step=1e-6):
     return np.array(
         [(function(theta + step * axis) - function(theta - step * axis)) / (2 * step) for axis in np.eye(len(theta))]
     )
+
+
+def on_rows(kernel, theta, rows, size=None):
+    """The loss and gradient from a minibatch kernel, on the first `size` of these rows."""
+    batch, gradient = Batch.blank(data=kernel.data, rows=address(rows), known=rows.size), np.empty(theta.size)
+    batch.size = size or rows.size
+    return call(kernel.function, address(batch), address(theta), address(gradient)), gradient

@@ -11,7 +11,9 @@ import pytest
 from polyak_exp import math
 from polyak_exp.calculus import program
 from polyak_exp.calculus.tracing import record
+from polyak_exp.core import row_problem
 from polyak_exp.core.row_problem import RowLoss
+from tests.helpers import on_rows
 
 EXACT = types.SimpleNamespace(
     **{name: getattr(mpmath, name) for name in ("exp", "log", "log1p", "sqrt", "tanh", "sin", "cos")},
@@ -88,6 +90,30 @@ def test_random_expressions_agree_with_mpmath(seed):
     np.testing.assert_allclose(found, wanted, rtol=1e-11, atol=1e-12 * np.abs(wanted).max())
     plain = sum(count * loss(math, theta, row) for count, row in zip(counts, distinct, strict=True)) / counts.sum()
     assert plain == pytest.approx(wanted[0], rel=1e-11)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_chosen_rows_and_either_vector_width_agree_with_numpy(seed, monkeypatch):
+    # LLVM splits a vector that is wider than the CPU's, so AVX-512's layout can be run anywhere.
+    for module in (program, row_problem):
+        monkeypatch.setattr(module, "lanes", lambda: (4, 8)[seed % 2])
+    monkeypatch.setattr(program, "_loaded", functools.cache(program._loaded.__wrapped__))
+    rng = np.random.default_rng(seed)
+    loss, theta, rows = random_loss(rng), rng.standard_normal(3), rng.standard_normal((12, 2))
+    traced, l2 = record(lambda theta, x: loss(math, theta, x), "loss", 3, [(2,)]), seed // 2 * 0.3
+
+    def plain(theta):
+        return np.array([loss(math, theta, row) for row in rows]) + l2 * theta @ theta / 2
+
+    each = np.c_[plain(theta), *((plain(theta + step) - plain(theta - step)) / 2e-6 for step in 1e-6 * np.eye(3))]
+    batches = RowLoss(traced, [rows], l2).batches()
+    for size in (1, 2, 4, 7, 16, 35, 1100):
+        chosen = rng.integers(12, size=size + 5)  # the last five belong to the next batch
+        found = np.r_[on_rows(batches, theta, chosen, size)]
+        wanted = each[chosen[:size]].mean(axis=0)
+        np.testing.assert_allclose(found, wanted, atol=1e-7 * np.abs(each).max())
+        whole = RowLoss(traced, [rows[chosen[:size]]], l2).problem()(theta)
+        np.testing.assert_allclose(found, np.r_[whole], atol=1e-13 * np.abs(each).max(), rtol=0)
 
 
 def sigmoid(x):
