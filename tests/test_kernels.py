@@ -1,5 +1,6 @@
 """The compiled losses of the three statistical models, against plain formulas."""
 
+import copy
 import json
 
 import mpmath
@@ -9,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from polyak_exp.compiled.elementary import exp_negative, log1p_positive
-from polyak_exp.compiled.normals import normals
+from polyak_exp.compiled.normals import Generator
 from polyak_exp.compiled.vectors import norm
 from polyak_exp.models import MODELS
 from tests.helpers import REFERENCE, numerical_gradient
@@ -61,10 +62,27 @@ def test_norms_neither_underflow_nor_overflow():
         assert norm(np.array([3.0, 4.0]) * scale) == pytest.approx(5 * scale, rel=1e-15, abs=0)
 
 
-def test_compiled_normals_are_numpys_own():
-    ours, numpy = (np.random.Generator(np.random.SFC64(3)) for _ in range(2))
-    assert normals(ours, 3, 500_000).tobytes() == numpy.standard_normal((3, 500_000)).tobytes()
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda rng: rng.standard_normal((3, 500_000)),
+        lambda rng: rng.standard_normal(np.int32(5000)),
+        lambda rng: rng.standard_normal(size=[5000], dtype=np.float32),
+        lambda rng: rng.standard_normal(5000, out=np.empty(5000)),
+        lambda rng: rng.standard_normal(),
+        lambda rng: rng.normal(size=(2500, 2)),
+        lambda rng: rng.normal(3, 0.25, 5000),
+        lambda rng: rng.normal([1, 2], 2, (5000, 2)),
+        lambda rng: rng.multivariate_normal([0, 1], np.eye(2), 5000),
+        lambda rng: copy.deepcopy(rng).normal(size=5000),
+    ],
+)
+def test_compiled_normals_are_numpys_own(draw):
+    ours, numpy = (kind(np.random.SFC64(3)) for kind in (Generator, np.random.Generator))
+    np.testing.assert_array_equal(draw(ours), draw(numpy), strict=True)
     assert ours.random() == numpy.random()
+    with pytest.raises(ValueError, match="scale < 0"):
+        ours.normal(0, -1, 5000)
 
 
 @pytest.mark.parametrize(("name", "options"), VARIANTS)

@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
-from polyak_exp.compiled.jit import Matrix, Tiles, Vector, address, compiled
-from polyak_exp.compiled.vectors import fill
+from polyak_exp.compiled.jit import Matrix, Tiles, Vector, address, compiled, vector_at
+from polyak_exp.compiled.vectors import fetch, fill
 
 LANES = 32  # a width that is a multiple of this leaves the vector loops no scalar tail
 MAX_WIDTH = 512
+AHEAD = 2048  # bytes
 
 
 def aligned(*shape: int) -> np.ndarray:
@@ -36,6 +37,31 @@ def width_for(dimension: int) -> int:
 def columns_of(features: Matrix) -> Matrix:
     """The transpose, contiguous and writable, which is the one array type that the kernels are compiled for."""
     return np.array(features.T, np.float64, order="C", copy=None if features.flags.writeable else True)
+
+
+@compiled
+def place(tiles: Tiles, first: int, start: int, rows: Matrix, factors: Vector) -> None:
+    """Store rows, times their factors if there are any, from row `first` and column `start` on."""
+    lanes, index = tiles.shape[2], 0
+    tile, lane = first // lanes, first % lanes
+    while index < len(rows):
+        cells = vector_at(address(tiles[tile, start:]) + 8 * lane, rows.shape[1] * lanes)
+        fetch(address(cells) + AHEAD, 4 * rows.shape[1])
+        count = 4 if min(lanes - lane, len(rows) - index) >= 4 else 1
+        if count == 4:  # written out, since a loop this short would spend its time on starting
+            a, b, c, d = rows[index], rows[index + 1], rows[index + 2], rows[index + 3]
+            p = q = r = s = 1.0
+            if factors.size:
+                p, q, r, s = factors[index], factors[index + 1], factors[index + 2], factors[index + 3]
+            for column in range(rows.shape[1]):
+                cell = vector_at(address(cells) + 8 * column * lanes, 4)
+                cell[0], cell[1], cell[2], cell[3] = a[column] * p, b[column] * q, c[column] * r, d[column] * s
+        else:
+            for column in range(rows.shape[1]):
+                cells[np.uint64(column * lanes)] = rows[index, column] * (factors[index] if factors.size else 1.0)
+        index, lane = index + count, lane + count
+        if lane == lanes:
+            tile, lane = tile + 1, 0
 
 
 @compiled

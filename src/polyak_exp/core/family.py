@@ -142,6 +142,10 @@ class Family:
         others = (centre + reach * random_direction(rng, start.size) for _ in range(self.restarts))
         return [centre, start, *others]
 
+    def expected_error(self, n: int, centre: Vector) -> float | None:
+        """About how far the minimizer is from θ*, where its own sample has one basin around that. Otherwise None."""
+        return None
+
     def shown(self) -> Any:
         """What an optimizer sees as `run.model`: the options, and a loss like that of a user's model."""
 

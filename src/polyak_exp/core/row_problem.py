@@ -10,7 +10,7 @@ from polyak_exp.calculus.program import CHOSEN, CURVATURE, GRADIENT, direction_o
 from polyak_exp.calculus.tracing import Traced, with_ridge
 from polyak_exp.compiled.batch import on_first
 from polyak_exp.compiled.jit import Kernel, Matrix, Tiles, Vector, address, borrow, call, compiled, vector_at
-from polyak_exp.compiled.tiles import aligned
+from polyak_exp.compiled.tiles import aligned, place
 from polyak_exp.compiled.vectors import fill
 from polyak_exp.core.problem import Problem
 
@@ -45,12 +45,10 @@ def blank_tiles(n: int, columns: int) -> Tiles:
 
 
 def tiled(parts: Sequence[Matrix]) -> Tiles:
-    n, first, width = len(parts[0]), 0, lanes()
-    tiles, whole = blank_tiles(n, sum(part.shape[1] for part in parts)), n // width
+    tiles, start = blank_tiles(len(parts[0]), sum(part.shape[1] for part in parts)), 0
     for part in parts:
-        columns, first = slice(first, first + part.shape[1]), first + part.shape[1]
-        tiles[:whole, columns] = part[: whole * width].reshape(whole, width, part.shape[1]).transpose(0, 2, 1)
-        tiles[whole:, columns, : n % width] = part[whole * width :].T
+        place(tiles, 0, start, np.require(part, np.float64, ["C", "W"]), np.empty(0))
+        start += part.shape[1]
     return tiles
 
 

@@ -7,7 +7,6 @@ from typing import Annotated, Any
 import numpy as np
 from annotated_types import Ge, Le
 
-from polyak_exp.compiled.normals import normals
 from polyak_exp.core.options import Fraction
 from polyak_exp.core.rows import Examples
 
@@ -31,7 +30,7 @@ def random_separable(
     """n points in the unit ball with random labels, at least `margin` from a random hyperplane through 0."""
     normal = rng.standard_normal(dimension)
     normal /= np.linalg.norm(normal)
-    points = normals(rng, n, dimension)
+    points = rng.standard_normal((n, dimension))
     points *= (rng.random(n) ** (1 / dimension) / np.sqrt(np.einsum("ij,ij->i", points, points)))[:, None]
     # Push each uniform point out of the slab, and shrink the rest of it to stay in the ball.
     before = points @ normal

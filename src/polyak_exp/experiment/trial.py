@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from polyak_exp.compiled.jit import Vector
+from polyak_exp.compiled.normals import Generator
 from polyak_exp.compiled.vectors import random_direction
 from polyak_exp.config.grids import POPULATION, Size
 from polyak_exp.config.scenario import Scenario
@@ -28,7 +29,7 @@ def stream(seed: int, n: Size, purpose: int) -> np.random.Generator:
     """The key has a fixed length, since SeedSequence treats [5] and [5, 0] alike."""
     size = n % 2**64 if isinstance(n, int) else 0
     key = np.frombuffer(struct.pack("<3Q", seed, size, purpose), "<u4")
-    return np.random.Generator(np.random.SFC64(key))
+    return (Generator if purpose == DATA else np.random.Generator)(np.random.SFC64(key))
 
 
 def facts_of(scenario: Scenario, n: Size, data: Any) -> Facts:

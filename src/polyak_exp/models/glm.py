@@ -10,7 +10,6 @@ import numpy as np
 from annotated_types import Ge, Le
 
 from polyak_exp.compiled.jit import Indices, Kernel, Matrix, Tiles, Vector, borrow, compiled, vector_at
-from polyak_exp.compiled.normals import normals
 from polyak_exp.compiled.sparse import is_sparse
 from polyak_exp.compiled.tiles import aligned, columns_of
 from polyak_exp.compiled.vectors import dot, fill, rescale
@@ -109,7 +108,7 @@ class GeneralizedLinear(StreamedFamily):
         self.restarts = 0 if self.p <= 2 else 7  # from p = 3 on, one start often misses the lowest minimum
 
     def draw_rows(self, rng: np.random.Generator, n: int, theta_star: Vector) -> tuple[Matrix, Vector]:
-        values = normals(rng, theta_star.size + 1, n)
+        values = rng.standard_normal((theta_star.size + 1, n))
         columns, target = values[:-1], values[-1]
         target *= self.sigma or 1.0
         if theta_star.any():

@@ -10,7 +10,6 @@ import numpy as np
 from polyak_exp.calculus.tracing import record
 from polyak_exp.compiled.elementary import LN2
 from polyak_exp.compiled.jit import Kernel, Matrix, Vector, address, compiled, lend
-from polyak_exp.compiled.normals import normals
 from polyak_exp.compiled.tiles import aligned, columns_of
 from polyak_exp.core import em
 from polyak_exp.core.link_problem import Link, LinkLoss
@@ -24,6 +23,7 @@ from polyak_exp.models.mixtures.kernel import Mixture, Series, mixture_kernel
 from polyak_exp.models.streamed import StreamedFamily
 
 MOST_TRACED = 1000  # dimensions
+CLEAR = 10  # noise radii from the origin
 
 
 def random_signs(rng: np.random.Generator, n: int) -> Vector:
@@ -57,15 +57,14 @@ class SymmetricMixture(StreamedFamily):
         dimension, precision = centre.size, self.sigma**-2
         tiles = rows.room_for(n, dimension)
         curvature = np.zeros((dimension, dimension)) if self.uses_target else np.array([[float(n)]])
-        drift, first, squares, largest = np.zeros(dimension), 0, 0.0, 0.0
+        sums, work, first = np.zeros(dimension + 2), np.empty((2, rows.BLOCK)), 0
         for features, target in chunks:
-            columns, factors, work = columns_of(features), np.empty(len(features)), np.empty(len(features))
-            target = target if self.uses_target else np.empty(0)
-            subtotal, longest = rows.summarize(columns, target, centre, factors, work, drift)
-            rows.place(tiles, first, columns, factors, precision)
+            columns = columns_of(features)
+            rows.store(tiles, first, columns, target if self.uses_target else sums[:0], centre, precision, sums, work)
             if self.uses_target:
                 curvature += _gram(columns)
-            first, squares, largest = first + len(features), squares + subtotal, max(largest, longest)
+            first += len(features)
+        drift, (squares, largest) = sums[:-2], sums[-2:].tolist()
         curvature *= precision / n
         drift *= precision / n
         floor = self._floor(dimension)
@@ -134,6 +133,12 @@ class SymmetricMixture(StreamedFamily):
     def noise_radius(self, n: int, dimension: int) -> float:
         return self.sigma * (dimension / n) ** 0.25 / 2
 
+    def expected_error(self, n: int, centre: Vector) -> float | None:
+        """In units of σ, the curvature at ‖θ‖ = t is about t² until it levels off, and sampling moves it by 2√(d/n)."""
+        if n < 100 * centre.size or math.hypot(*centre) < CLEAR * self.noise_radius(n, centre.size):
+            return None
+        return self.sigma * math.sqrt(centre.size / n)
+
     def memory(self, n: int, dimension: int, given: bool) -> float:
         own = 8.0 * dimension * (n + 512 + (4 * dimension if self.uses_target else 0))
         return own + super().memory(n, dimension, given)
@@ -153,7 +158,7 @@ class GaussianMixture(SymmetricMixture):
     preprocess = None
 
     def draw_rows(self, rng: np.random.Generator, n: int, theta_star: Vector) -> tuple[Matrix, None]:
-        columns = normals(rng, theta_star.size, n)
+        columns = rng.standard_normal((theta_star.size, n))
         if np.count_nonzero(theta_star):
             _add_signal(columns, float(self.sigma), np.array(theta_star, np.float64), rng.random(n))
         elif self.sigma != 1:
@@ -167,7 +172,7 @@ class MixedRegression(SymmetricMixture):
     uses_target = True
 
     def draw_rows(self, rng: np.random.Generator, n: int, theta_star: Vector) -> tuple[Matrix, Vector]:
-        values = normals(rng, theta_star.size + 1, n)
+        values = rng.standard_normal((theta_star.size + 1, n))
         columns, target = values[:-1], values[-1]
         target *= self.sigma
         if np.count_nonzero(theta_star):

@@ -8,11 +8,12 @@ import math
 from typing import NamedTuple
 
 from polyak_exp.compiled.jit import Indices, Matrix, Tiles, Vector, address, borrow, call, compiled, vector_at
-from polyak_exp.compiled.vectors import assign, dot, fill, norm, rescale
+from polyak_exp.compiled.vectors import dot, fill, norm, rescale
 from polyak_exp.models.mixtures import series
 from polyak_exp.models.moments import polynomial
 
 TINY = 0.01  # up to this |u·θ|, the form about the centre would lose the gradient's relative accuracy
+SERIES = 1.5  # and up to this one, the series may apply
 
 
 class Series(NamedTuple):
@@ -50,7 +51,7 @@ class Mixture(NamedTuple):
 def _series_applies(table: int, length: float) -> bool:
     """This depends on θ and the data alone, so that a run's numbers do not depend on the runs before it."""
     data = borrow(table, Mixture)
-    if not data.series or not 0 < length * data.largest < 1.5:
+    if not data.series or not 0 < length * data.largest < SERIES:
         return False
     moments = borrow(data.series, Series)
     if math.isnan(moments.reach[0]):
@@ -78,26 +79,42 @@ def _series_value(table: int, theta: Vector, gradient: Vector) -> float:
 
 
 @compiled
+def _near_origin(table: int, point: int, slope: int) -> float:
+    """The mean of log cosh(u·θ), or NaN if θ is too long for it."""
+    data = borrow(table, Mixture)
+    theta, gradient = vector_at(point, data.centre.size), vector_at(slope, data.centre.size)
+    length = norm(theta)
+    fill(gradient, 0.0)
+    if _series_applies(table, length):
+        return _series_value(table, theta, gradient)
+    if not length * data.largest <= TINY:
+        return math.nan
+    return call(data.logcosh, data.logcosh_table, point, slope) if length > 0 else 0.0
+
+
+@compiled(fused=True)
 def mixture_kernel(table: int, point: int, slope: int) -> float:
     data = borrow(table, Mixture)
     theta, gradient = vector_at(point, data.centre.size), vector_at(slope, data.centre.size)
-    length, sign, shift = norm(theta), 1.0, 0.0
-    fill(gradient, 0.0)
-    if _series_applies(table, length):
-        loss = data.origin - _series_value(table, theta, gradient)
-    elif length * data.largest <= TINY:
-        loss = data.origin - (call(data.logcosh, data.logcosh_table, point, slope) if length > 0 else 0.0)
-    else:
-        sign, shift = -1.0 if dot(theta, data.centre) < 0 else 1.0, 1.0
-        assign(data.offset, theta)
-        rescale(data.offset, -2 * sign)
-        loss = data.level - call(data.softplus, data.softplus_table, address(data.offset), slope)
-        rescale(gradient, -2.0)
+    square = overlap = 0.0
     for index in range(theta.size):
+        scaled, data.offset[index] = theta[index] * data.largest, -2 * theta[index]
+        square, overlap = square + scaled * scaled, overlap + theta[index] * data.centre[index]
+    loss, sign, shift, rate = math.nan, 1.0, 0.0, 1.0
+    if square < (SERIES * SERIES if data.series else TINY * TINY):
+        loss = data.origin - _near_origin(table, point, slope)
+    if math.isnan(loss):
+        shift, rate = 1.0, -2.0
+        if overlap < 0:
+            sign = -1.0
+            rescale(data.offset, sign)
+        loss = data.level - call(data.softplus, data.softplus_table, address(data.offset), slope)
+    is_scalar = data.curvature.shape[0] == 1
+    for index in range(0 if is_scalar else theta.size):
         data.offset[index] = sign * theta[index] - shift * data.centre[index]
     for index in range(theta.size):
-        is_scalar = data.curvature.shape[0] == 1
-        pull = data.curvature[0, 0] * data.offset[index] if is_scalar else dot(data.curvature[index], data.offset)
-        loss += (pull / 2 - shift * data.drift[index]) * data.offset[index]
-        gradient[index] = sign * (pull - shift * data.drift[index] - gradient[index])
+        offset = sign * theta[index] - shift * data.centre[index]
+        pull = data.curvature[0, 0] * offset if is_scalar else dot(data.curvature[index], data.offset)
+        loss += (pull / 2 - shift * data.drift[index]) * offset
+        gradient[index] = sign * (pull - shift * data.drift[index] - rate * gradient[index])
     return loss

@@ -10,24 +10,26 @@ from polyak_exp.calculus.program import GRADIENT, kernel_of
 from polyak_exp.calculus.tracing import Traced, record
 from polyak_exp.compiled.batch import on_first
 from polyak_exp.compiled.jit import Kernel, Matrix, Tiles, Vector, compiled
-from polyak_exp.compiled.tiles import aligned
-from polyak_exp.compiled.vectors import fill
+from polyak_exp.compiled.tiles import aligned, place
+from polyak_exp.compiled.vectors import fill, rescale
 from polyak_exp.core.link_problem import NARROW, Link, LinkLoss
 from polyak_exp.core.row_problem import blank_tiles
 from polyak_exp.math import logcosh, softplus
 
+BLOCK = 256  # rows, which stay in the first cache from their first reading to their last
+
 
 @compiled(vectorized=True)
-def summarize(
-    columns: Matrix, target: Vector, centre: Vector, factors: Vector, work: Vector, drift: Vector
+def _summarize(
+    columns: Matrix, first: int, target: Vector, centre: Vector, factors: Vector, work: Vector, drift: Vector
 ) -> tuple[float, float]:
-    """Flip a chunk to the centre's side, in units of σ². An empty target means the Gaussian mixture.
+    """Flip a block of rows to the centre's side. An empty target means the Gaussian mixture.
 
     It sets u = factor·x, adds to the drift, and returns the sum of squared residuals and the largest ‖u‖².
     """
     fill(work, 0.0)
     for variable in range(centre.size):
-        column, weight = columns[variable], centre[variable]
+        column, weight = columns[variable][first:], centre[variable]
         for index in range(work.size):
             work[index] += column[index] * weight
     squares = 0.0
@@ -40,7 +42,7 @@ def summarize(
         for index in range(work.size):
             factors[index] = math.copysign(1.0, work[index])
     for variable in range(centre.size):
-        column, total, weight = columns[variable], 0.0, centre[variable]
+        column, total, weight = columns[variable][first:], 0.0, centre[variable]
         if target.size:
             for index in range(work.size):
                 total += work[index] * column[index]
@@ -52,7 +54,7 @@ def summarize(
         drift[variable] += total
     fill(work, 0.0)
     for variable in range(centre.size):
-        column = columns[variable]
+        column = columns[variable][first:]
         for index in range(work.size):
             scaled = factors[index] * column[index]
             work[index] += scaled * scaled
@@ -70,17 +72,17 @@ def _difference(first: float, second: float) -> float:
 
 
 @compiled
-def place(tiles: Tiles, first: int, columns: Matrix, factors: Vector, scale: float) -> None:
-    """Store scale·factors[i] times row i of a chunk as row `first + i`."""
-    lanes = np.uint64(tiles.shape[2])
-    tile, lane = np.uint64(first) // lanes, np.uint64(first) % lanes
-    for index in range(factors.size):
-        factor = factors[index] * scale
-        for column in range(columns.shape[0]):
-            tiles[tile, column, lane] = columns[column, index] * factor
-        lane += np.uint64(1)
-        if lane == lanes:
-            tile, lane = tile + np.uint64(1), np.uint64(0)
+def store(
+    tiles: Tiles, first: int, columns: Matrix, target: Vector, centre: Vector, scale: float, sums: Vector, work: Matrix
+) -> None:
+    """Put a chunk's scale·u at row `first`. `sums` gathers the drift, the squared residuals and the largest ‖u‖²."""
+    for start in range(0, columns.shape[1], BLOCK):
+        count = min(BLOCK, columns.shape[1] - start)
+        factors = work[0][:count]
+        squares, longest = _summarize(columns, start, target[start:], centre, factors, work[1][:count], sums)
+        sums[-2], sums[-1] = sums[-2] + squares, max(sums[-1], longest)
+        rescale(factors, scale)
+        place(tiles, first + start, 0, columns.T[start : start + count], factors)
 
 
 def room_for(n: int, dimension: int) -> Tiles:
