@@ -8,6 +8,7 @@ from scipy import optimize, special
 
 from polyak_exp import Model, evaluate
 from polyak_exp.compiled.jit import Callback, Kernel
+from polyak_exp.compiled.vectors import random_direction
 from polyak_exp.config.loader import load
 from polyak_exp.core import landscape, reference
 from polyak_exp.core.problem import Problem
@@ -309,5 +310,36 @@ def test_certainty_costs_a_well_scaled_model_no_evaluation(name):
         calls.clear()
         for start in starts:
             descend_from(problem, start, sizes, trial.cancel)
-        assert whole == len(calls) + 1 > 2  # the one more is the loss at θ*
+        assert whole == len(calls) > 1
         calls.clear()
+
+
+def gaps_of_further_starts(model, dimension, n, radii, seeds):
+    """How much lower, in loss targets, eight starts a noise radius from θ* end than the start at θ* does."""
+    family = load(GMM | {"model": {"name": model, "sigma": 3}}).settings[0].scenario.family
+    rng, reach = np.random.default_rng(0), family.noise_radius(n, dimension)
+    centre = radii * reach * random_direction(rng, dimension)
+    sizes, gaps = Sizes(np.ones(dimension), reach, 1e-9 / n, exact=True), []
+    for _ in range(seeds):
+        problem = family.draw(rng, n, centre, lambda: None)
+        starts = [centre, *(centre + reach * random_direction(rng, dimension) for _ in range(8))]
+        first, *others = (descend_from(problem, start, sizes, np.zeros(1)).loss for start in starts)
+        gaps.append(n * (first - min(others)))
+    return family.expected_error(n, centre), max(gaps)
+
+
+@pytest.mark.parametrize("model", ["gmm", "mlr"])
+@pytest.mark.parametrize(("dimension", "n"), [(1, 100), (2, 200), (8, 800), (3, 5000)])
+def test_one_start_is_used_only_where_more_would_find_nothing(model, dimension, n):
+    error, gap = gaps_of_further_starts(model, dimension, n, 10.01, 100)
+    assert error and gap < 1e-6
+    error, gap = gaps_of_further_starts(model, dimension, n, 0, 100)
+    assert error is None and gap > 0.1
+
+
+@pytest.mark.parametrize("theta_star", [[0.1, 0], [2, 1]])  # with two starts, and with one
+def test_the_excess_at_the_truth_is_of_the_loss_there(theta_star):
+    trial = Trial(load(GMM | {"theta_star": theta_star}).settings[0].scenario, 500, 0, np.zeros(1))
+    yardstick, row = Yardstick(trial), {"loss": 9.0}
+    optimum = yardstick.complete(row, trial.start)
+    assert row["truth_excess"] == trial.problems[0](theta_star)[0] - optimum > 0

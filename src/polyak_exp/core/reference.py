@@ -28,6 +28,7 @@ class Optimum(NamedTuple):
     loss: float
     tolerance: float  # a loss that is lower by no more than this does not refute it
     doubt: str = ""  # why it is not certain
+    first_loss: float = math.nan  # at the first start
 
     @property
     def certain(self) -> bool:
@@ -177,7 +178,8 @@ def closed_form(problem: Problem, precision: float) -> Optimum:
 def find_optimum(problem: Problem, starts: Iterable[Vector], sizes: Sizes, cancel: Vector) -> Optimum:
     """The lowest minimum from these starts, and from more if they leave a doubt. It depends on its arguments alone."""
     descents = [descend_from(problem, start, sizes, cancel) for start in starts]
-    if found := _unanimous(descents, sizes):
-        return found
-    with np.errstate(all="ignore"):
-        return _Search(problem, descents, sizes, cancel).run()
+    first_loss = descents[0].first_loss
+    if not (found := _unanimous(descents, sizes)):
+        with np.errstate(all="ignore"):
+            found = _Search(problem, descents, sizes, cancel).run()
+    return found._replace(first_loss=first_loss)

@@ -48,7 +48,7 @@ class Yardstick:
         self._precision = 1e-9 * unit / n
         self.reference = self._reference()
         trial.tick()
-        self._truth_loss = trial.problems[0](trial.centre)[0] if trial.truth_is_point else math.nan
+        self._truth_loss = self._loss_at_truth() if trial.truth_is_point else math.nan
         unit = max(unit, 2 * self.reference.loss) if estimated else unit
         self.scales = Scales(n, unit, self.reference.loss, self._truth_loss)
         self._controls = self._controls_for(self.reference)
@@ -57,6 +57,8 @@ class Yardstick:
     def _search(self) -> tuple[list[Vector], Sizes]:
         """Where the solver starts, and the scales that it works in."""
         trial, family = self._trial, self._trial.family
+        if trial.size and not trial.features and (error := family.expected_error(trial.size, trial.centre)):
+            return [trial.centre], Sizes(np.ones(trial.start.size), error, self._precision, exact=True)
         starts = list(family.starts(trial.rng, trial.size, trial.centre, trial.start))
         if family.start:
             starts += [family.start(trial.rng, trial.data) for _ in range(family.restarts)]
@@ -98,6 +100,12 @@ class Yardstick:
         if self.solution.loss < known - given.tolerance:
             return self.solution._replace(doubt=REFUTED)
         return given._replace(point=self.solution.point)
+
+    def _loss_at_truth(self) -> float:
+        """A solve on the model's own sample has begun there."""
+        if not self._trial.features and math.isfinite(self.reference.first_loss):
+            return self.reference.first_loss
+        return self._trial.problems[0](self._trial.centre)[0]
 
     def _controls_for(self, reference: Optimum) -> Row:
         controls = Row(optimum_certain=int(reference.certain))
