@@ -113,7 +113,7 @@ def test_the_folder_is_named_after_compiled_sources_at_any_depth(tmp_path, file,
     digests = set()
     for text in ("STEP = 1", "STEP = 2"):
         (package / file).write_text(text)
-        digests.add(sources_digest(package))
+        digests.add(sources_digest(shutil.copytree(package, tmp_path / text)))  # each folder is read only once
     assert (len(digests) == 2) == matters
 
 

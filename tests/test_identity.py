@@ -19,6 +19,7 @@ import numpy as np
 import pytest
 
 from polyak_exp import evaluate
+from polyak_exp.compiled import cache
 from polyak_exp.compiled.cache import checked_out
 from polyak_exp.config import loader
 from polyak_exp.errors import PACKAGE, InputError, is_library
@@ -521,9 +522,10 @@ def test_own_sources_follow_every_kind_of_import(tmp_path, monkeypatch):
 
     monkeypatch.setattr(own_sources, "PACKAGE", tmp_path / PACKAGE.name)
     caches = []
-    for name in ("_file", "_outline", "of_references"):
+    for name in ("sources", "sources_digest", "_outline", "of_references"):
         caches.append(functools.cache(getattr(own_sources, name).__wrapped__))
         monkeypatch.setattr(own_sources, name, caches[-1])
+    monkeypatch.setattr(cache, "sources", own_sources.sources)
     first = code()
     counts = [name for name in files if code(name, "name = 1", "name = 2") != first]
     assert counts == ["deep/near.py", "lazy.py", "other/inner.py"]

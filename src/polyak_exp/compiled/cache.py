@@ -30,10 +30,17 @@ def _digest(files: Files) -> str:
     return digest.hexdigest()
 
 
-def sources_digest(package: Path) -> str:
-    parts = [part for part in package.iterdir() if part.name not in NEVER_COMPILED]
-    paths = [path for part in parts for path in (part, *part.rglob("*.py")) if path.suffix == ".py" and path.is_file()]
-    return _digest({path.relative_to(package).as_posix(): path.read_bytes() for path in paths})[:16]
+@functools.cache
+def sources(package: Path) -> Files:
+    """Read once, so that all that is made of them in one process is of the same text."""
+    paths = (os.path.join(folder, name) for folder, _, names in os.walk(package) for name in names)
+    found = (path for path in paths if path.endswith(".py") and os.path.isfile(path))
+    return {path[len(str(package)) + 1 :].replace(os.sep, "/"): Path(path).read_bytes() for path in found}
+
+
+@functools.cache
+def sources_digest(package: Path, skipped: tuple[str, ...] = NEVER_COMPILED) -> str:
+    return _digest({name: text for name, text in sources(package).items() if name.split("/")[0] not in skipped})[:16]
 
 
 @functools.cache
@@ -75,7 +82,7 @@ def checked_out(entry: Path) -> Iterator[Path]:
 
 
 def remembered(name: str, build: Callable[[], bytes]) -> bytes:
-    """Machine code that does not come from Numba."""
+    """What is slow to make, and does not come from Numba."""
     entry, file = cache_folder() / name, "code.nbc"
     if (code := _verified(entry).get(file)) is None:
         code = build()

@@ -4,9 +4,10 @@ import ast
 import functools
 import hashlib
 import importlib.util
-from pathlib import Path
+import sys
 from typing import Any, NamedTuple
 
+from polyak_exp.compiled.cache import remembered, sources, sources_digest
 from polyak_exp.errors import PACKAGE
 
 EVERYTHING = "*"  # in place of a name: all that a module defines
@@ -19,13 +20,12 @@ class Outline(NamedTuple):
     uses: dict[str, set[Reference]]  # by top-level name
 
 
-@functools.cache
-def _file(module: str) -> Path | None:
+def _file(module: str) -> str | None:
     top, *inner = module.split(".")
     if top != PACKAGE.name:
         return None
-    base = PACKAGE.joinpath(*inner)
-    return next((file for file in (base / "__init__.py", base.with_suffix(".py")) if file.is_file()), None)
+    files = "/".join([*inner, "__init__.py"]), "/".join(inner) + ".py"
+    return next((file for file in files if file in sources(PACKAGE)), None)
 
 
 def _imports(node: ast.Import | ast.ImportFrom, package: str) -> list[tuple[str, Reference]]:
@@ -70,9 +70,9 @@ def _outline(module: str) -> Outline:
     file = _file(module)
     if file is None:
         raise ModuleNotFoundError(module)
-    package = module if file.name == "__init__.py" else module.rpartition(".")[0]
+    package = module if file.endswith("__init__.py") else module.rpartition(".")[0]
     code, uses = hashlib.sha256(), dict[str, set[Reference]]()
-    for statement in ast.parse(file.read_bytes()).body:
+    for statement in ast.parse(sources(PACKAGE)[file]).body:
         if _is_docstring(statement):
             continue
         items = _flatten(statement)
@@ -101,13 +101,18 @@ def reached(*roots: Reference) -> set[str]:
     return {module for module, _ in seen}
 
 
-@functools.cache
-def of_references(*roots: Reference) -> str:
-    """A hash of the modules that some of this package's top-level names reach."""
+def _hash(roots: tuple[Reference, ...]) -> bytes:
     for module, name in roots:
         if name != EVERYTHING and name not in _outline(module).uses:
             raise NameError(f"{module} defines no {name}")
-    return hashlib.sha256("".join(_outline(module).code for module in sorted(reached(*roots))).encode()).hexdigest()
+    return hashlib.sha256("".join(_outline(module).code for module in sorted(reached(*roots))).encode()).digest()
+
+
+@functools.cache
+def of_references(*roots: Reference) -> str:
+    """A hash of the modules that some of this package's top-level names reach. Parsing them is slow, so it is kept."""
+    key = hashlib.sha256(repr((roots, sys.version, sources_digest(PACKAGE, ()))).encode()).hexdigest()[:32]
+    return remembered(f"reach-{key}", lambda: _hash(roots)).hex()
 
 
 def of_definitions(*definitions: Any) -> str:
