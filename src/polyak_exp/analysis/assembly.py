@@ -40,10 +40,13 @@ def _by_point(part: pd.DataFrame, along: list[str], seeds: np.ndarray) -> tuple[
     point = part.groupby(along, sort=False, dropna=False).ngroup().to_numpy() if along else np.zeros(len(part), int)
     rows = np.full((len(seeds), point.max(initial=-1) + 1), -1)
     rows[np.searchsorted(seeds, part["seed"]), point] = np.arange(len(part))
-    spots = part["x"].groupby(point).agg(["min", "max", "mean"]).to_numpy(float)
-    positions = np.where(spots[:, 0] == spots[:, 1], spots[:, 0], spots[:, 2])
+    x, first = part["x"].to_numpy(float), np.unique(point, return_index=True)[1]
+    positions = x[first]
+    if not np.array_equal(positions[point], x, equal_nan=True):  # it is measured, and differs between runs
+        spots = part["x"].groupby(point).agg(["min", "max", "mean"]).to_numpy(float)
+        positions = np.where(spots[:, 0] == spots[:, 1], spots[:, 0], spots[:, 2])
     order = np.argsort(positions, kind="stable")
-    return positions[order], rows[:, order], np.unique(point, return_index=True)[1][order]
+    return positions[order], rows[:, order], first[order]
 
 
 def on_shared_grid(part: pd.DataFrame, seeds: np.ndarray, span: list[float] | None = None) -> tuple[Vector, Matrix]:
@@ -94,7 +97,8 @@ def _lacks(saved: ResultTables, runs: pd.DataFrame, axis: str) -> bool:
 def _swept_curve(saved: ResultTables, curve: Curve, part: pd.DataFrame, along: list[str], beside: list[str]) -> Curve:
     x, rows, first = _by_point(part, along, np.unique(part["seed"]))
     points, values = part[along].iloc[first].reset_index(drop=True), np.append(part["y"], np.nan)[rows]
-    runs, axes = curve.runs.loc[part.index], _steps_along(saved, points)
+    runs = curve.runs if len(part) == len(curve.runs) else curve.runs.loc[part.index]
+    axes = _steps_along(saved, points)
     curve = dataclasses.replace(curve, x=x, values=values, runs=runs, rows=rows, points=points, axes=axes)
     for axis in beside:
         if not _lacks(saved, runs, axis):

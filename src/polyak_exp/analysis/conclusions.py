@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import numpy as np
 import pandas as pd
 
 from polyak_exp.analysis.assembly import curves
@@ -22,14 +23,20 @@ Series = list[tuple[Curve, list[Finding]]]  # a panel's curves, each with the fi
 def summarize(saved: ResultTables) -> pd.DataFrame:
     """Per optimizer and grid point: means, Monte Carlo standard errors, quantiles and the count of each status."""
     metrics = ["iterations", *(name for name, metric in saved.metrics.items() if metric.in_runs and metric.summarized)]
-    frame = saved.runs[saved.keys].join(saved.runs[metrics].astype(float))
-    groups = frame.assign(**{status: saved.runs["status"] == status for status in STATUSES}).groupby(
-        saved.keys, sort=False, dropna=False
-    )
-    statistics = {"mean": groups[metrics].mean(), "se": groups[metrics].sem()}
-    statistics |= {f"q{round(100 * share)}": groups[metrics].quantile(share) for share in QUANTILES}
-    columns = {f"{metric}_{name}": table[metric] for metric in metrics for name, table in statistics.items()}
-    return pd.DataFrame({"runs": groups.size(), **columns}).join(groups[list(STATUSES)].sum()).reset_index()
+    runs, point = saved.runs, saved.runs.groupby(saved.keys, sort=False, dropna=False).ngroup().to_numpy()
+    groups = pd.DataFrame(runs[metrics].to_numpy(float)).groupby(point)
+    quantiles = groups.quantile(np.array(QUANTILES)).to_numpy().reshape(-1, len(QUANTILES), len(metrics))
+    statistics = np.dstack([groups.mean(), groups.sem(), quantiles.transpose(0, 2, 1)]).reshape(len(quantiles), -1)
+    names = ["mean", "se", *(f"q{round(100 * share)}" for share in QUANTILES)]
+    first, sizes = np.unique(point, return_index=True, return_counts=True)[1:]
+    codes, counts = pd.Index(STATUSES).get_indexer(pd.Index(runs["status"])), np.zeros((sizes.size, len(STATUSES)), int)
+    np.add.at(counts, (point, codes), 1)
+    parts = [
+        runs[saved.keys].iloc[first].reset_index(drop=True).assign(runs=sizes),
+        pd.DataFrame(statistics, columns=[f"{metric}_{name}" for metric in metrics for name in names]),
+        pd.DataFrame(counts, columns=STATUSES),
+    ]
+    return pd.concat(parts, axis=1)
 
 
 def _run_metrics(saved: ResultTables) -> list[str]:

@@ -63,9 +63,11 @@ def shortfall(saved: ResultTables, selection: Selection, runs: pd.DataFrame) -> 
 
 
 def _unfinished(runs: pd.DataFrame) -> str:
+    if runs["finished"].all():
+        return ""
     statuses = runs["status"][~runs["finished"]].value_counts().sort_index()
     counts = ", ".join(f"{count} {status}" for status, count in statuses.items())
-    return f"{statuses.sum()} of {len(runs)} runs did not meet the stopping rule ({counts})" if counts else ""
+    return f"{statuses.sum()} of {len(runs)} runs did not meet the stopping rule ({counts})"
 
 
 def _joined(curve: Curve, texts: list[str]) -> str:

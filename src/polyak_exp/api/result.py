@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 def write_frame(path: Path, frame: pd.DataFrame) -> None:
-    write_csv(path, list(frame.columns), frame.itertuples(index=False, name=None))
+    write_csv(path, list(frame.columns), frame.to_numpy(object).tolist())
 
 
 class Fitted:

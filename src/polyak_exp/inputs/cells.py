@@ -23,14 +23,20 @@ def _pattern(decimal: str, thousands: str) -> re.Pattern[str]:
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 
 
-def parse_cell(text: str, decimal: str) -> float | None:
-    """The number in a cell under the given decimal mark, or None."""
+def _bare(text: str) -> str:
+    """Without the signs, spaces and digits of other conventions."""
     text = text.strip().translate(_FULL_WIDTH)
     if _GROUPED.search(text.removesuffix("%").rstrip()):  # "1 2" is two numbers, not twelve
-        return None
+        return ""
     if text[:1] + text[-1:] == "()":  # an accountant's minus sign
         text = "-" + text[1:-1]
-    text = text.translate(_SYMBOLS)
+    return text.translate(_SYMBOLS)
+
+
+def parse_cell(text: str, decimal: str) -> float | None:
+    """The number in a cell under the given decimal mark, or None."""
+    if text.strip("0123456789.,eE+-"):
+        text = _bare(text)
     if not _PATTERNS[decimal].fullmatch(text):
         return None
     plain = text.replace("," if decimal == "." else ".", "").replace(",", ".")

@@ -1,6 +1,7 @@
 """LIBSVM files: a label, then index:value pairs. scikit-learn does the parsing."""
 
 import io
+import itertools
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -20,8 +21,8 @@ DATA_LINE = re.compile(r"(?m)^[ \t]*+[^#\s]")
 
 
 def _sample(head: str) -> list[str]:
-    lines = (line.partition("#")[0].strip() for line in head.split("\n"))
-    return list(filter(None, lines))[:SAMPLE_LINES]
+    lines = (line[0].partition("#")[0].strip() for line in re.finditer(".+", head))
+    return list(itertools.islice(filter(None, lines), SAMPLE_LINES))
 
 
 def is_libsvm(head: str) -> bool:

@@ -44,7 +44,7 @@ def split_comments(text: str) -> tuple[str, list[tuple[int, str]]]:
         removed += len(match[0])
         return ""
 
-    if not text.startswith("#") and "\n#" not in text:
+    if "#" not in text or not (text.startswith("#") or "\n#" in text):  # one character is found ten times as fast
         return text, comments
     return re.sub(f"(?m){COMMENT}|{QUOTED_CELL}", blank, text), comments
 

@@ -19,10 +19,10 @@ def _read_bytes(path: Path, limit: int) -> bytes:
     too_large = f"{path}: larger than the limit of {limit:,} bytes"
     chunks, size = [], 0
     try:
-        if path.stat().st_size > limit:
+        if (stored := path.stat().st_size) > limit:
             raise InputError(too_large)
         with UNPACKERS.get(path.suffix.lower(), open)(path, "rb") as file:
-            while chunk := file.read(CHUNK_BYTES):
+            while chunk := file.read(max(stored, CHUNK_BYTES)):
                 size += len(chunk)
                 if size > limit:
                     raise InputError(f"{too_large} once unpacked")

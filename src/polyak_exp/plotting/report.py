@@ -20,6 +20,7 @@ from polyak_exp.results.layout import ANALYSES, FIGURES, MANIFEST, RAW_TABLES
 
 ROOM = 3_000_000  # bytes of raw tables in one page, which must still fit in an email
 Part = dict[str, Any]
+_TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader("polyak_exp"), autoescape=True, trim_blocks=True)
 
 
 def _encoded(content: bytes) -> str:
@@ -85,5 +86,4 @@ def render(studies: list[tuple[Conclusions, list[bytes]]], page: Path) -> str:
     for name in sorted(arranged, key=lambda name: not name):
         own = [_claim(claim, sections, next(numbers)) for claim, sections in arranged[name].items()]
         papers.append({"name": name, "claims": own, "counts": claims.tally(claim["outcome"] for claim in own)})
-    environment = jinja2.Environment(loader=jinja2.PackageLoader("polyak_exp"), autoescape=True, trim_blocks=True)
-    return environment.get_template("report.html").render(papers=papers, alone=len(studies) == 1, statuses=STATUSES)
+    return _TEMPLATES.get_template("report.html").render(papers=papers, alone=len(studies) == 1, statuses=STATUSES)

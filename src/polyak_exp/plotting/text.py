@@ -120,6 +120,7 @@ def label_ticks(axis: Axis) -> None:
     elif axis.get_scale() == "symlog":
         axis.set_major_locator(ticker.FixedLocator(_symlog_ticks(axis, low, high)))
 
+    @functools.cache  # Matplotlib asks again each time that it measures or draws
     def label(value: float, _: Any) -> str:
         return as_text(number_name(value) if decades < few else _power_name(value))
 
