@@ -1,6 +1,7 @@
 """The results folder: what is reused, what is refused, and what is never lost."""
 
 import csv
+import io
 import json
 import resource
 import shutil
@@ -15,7 +16,8 @@ import polyak_exp
 from polyak_exp import InputError, Result
 from polyak_exp.errors import PACKAGE
 from polyak_exp.experiment.trial import stream
-from polyak_exp.results.folder import locked
+from polyak_exp.results.csv_text import csv_text
+from polyak_exp.results.folder import locked, protect
 from polyak_exp.results.layout import FORMAT_VERSION
 from tests.helpers import GMM, ROOT, SEPARABLE, budget, cli, run, save, table_bytes
 
@@ -232,3 +234,15 @@ def test_a_log_gets_no_progress_flood(tmp_path):
     done = cli("run", save(tmp_path / "c.yaml", GMM | {"seeds": 3000}), "--no-plot")
     assert done.returncode == 0 and len(done.stderr.splitlines()) < 8
     assert np.isfinite(Result("results/c").fits.slope).all()
+
+
+def test_columns_are_written_as_the_csv_module_writes_their_cells():
+    rng = np.random.default_rng(0)
+    floats = [*(rng.standard_normal(3000) * 10.0 ** rng.integers(-20, 20, 3000)).tolist()]
+    floats += np.frombuffer(rng.bytes(8000)).tolist()
+    floats += [0.0, -0.0, 1e-4, 1e15, 1e16, 5e-324, 3.0, np.inf, -np.inf, np.nan, None, np.float64(0.1)]
+    pools = [floats, [1, -2, 10**30, None], ["a", "", "=1", 'a,"b"\n', 7, None], [1, 1.0, True, [0.5, 2.0], np.nan]]
+    rows = [[pool[index % len(pool)] for pool in pools] for index in range(len(floats))]
+    wanted = io.StringIO()
+    csv.writer(wanted, lineterminator="\n").writerows(map(protect, row) for row in rows)
+    assert csv_text(rows) == wanted.getvalue() and csv_text([]) == ""

@@ -125,10 +125,11 @@ class Scenario:
         own_truth = self.theta_star is None and self.family.truth
         return bool(own_truth or (self.data and not self.data.built_in) or len(self.rule.split(2)) > 1)
 
-    def loss_at(self, n: Size, seed: int) -> tuple[str, Size, int | None]:
-        """It is equal for runs that minimize the same function, whatever their start and their stopping rule."""
+    def losses_at(self, n: Size, seeds: list[int]) -> list[tuple[str, Size, int | None]]:
+        """They are equal for runs that minimize the same function, whatever their start and their stopping rule."""
         drawn = self.data.is_random(n) if self.data else self.is_sampled(n)
-        return self._loss_key, n, seed if drawn or self._draws_anyway else None
+        key, seeded = self._loss_key, drawn or self._draws_anyway
+        return [(key, n, seed if seeded else None) for seed in seeds]
 
     def is_sampled(self, n: Size) -> bool:
         return n != POPULATION and "noiseless" not in self.provides

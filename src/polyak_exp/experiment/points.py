@@ -1,6 +1,6 @@
 """One optimizer at one grid point: the hashes of its runs, and its lines in the tables."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from polyak_exp.config.grids import Size
@@ -26,25 +26,28 @@ class Point(NamedTuple):
         contest = Contest(self.arm, rows, tuning)
         return self._replace(keys=[] if contest.winner is None else [self.keys[contest.winner]], contest=contest)
 
-    def _entry(self, seed: int, run: RunId, row: dict[str, Any]) -> Entry:
-        n = row["n"] if self.n is None else self.n
-        keys = self.arm.label, float(n) if isinstance(n, int) and n >= 2**63 else n, seed, *self.arm.swept
-        return Entry(keys, run, row, self.arm.setting.scenario.loss_at(self.n, seed))
+    def _entries(self, seeds: list[int], runs: list[RunId], rows: Iterable[dict[str, Any]]) -> list[Entry]:
+        label, swept, losses = self.arm.label, self.arm.swept, self.arm.setting.scenario.losses_at(self.n, seeds)
+        entries = []
+        for seed, run, row, loss in zip(seeds, runs, rows, losses, strict=True):
+            n = row["n"] if self.n is None else self.n
+            keys = label, float(n) if isinstance(n, int) and n >= 2**63 else n, seed, *swept
+            entries.append(Entry(keys, run, row, loss))
+        return entries
 
-    def entries(self, seeds: list[int], rows: Rows) -> Iterator[Entry]:
+    def entries(self, seeds: list[int], rows: Rows) -> list[Entry]:
         """For runs.csv."""
         contest, size, scenario = self.contest, str(self.n), self.arm.setting.scenario
-        for seed in seeds:
-            if contest is None:
-                yield self._entry(seed, run := (self.keys[0], size, seed), judged(rows[run], scenario))
-            elif contest.winner is None:
-                yield self._entry(
-                    seed, _NO_RUN, {"status": "error", "message": NO_WINNER, "n": contest.rows[0][0].get("n")}
-                )
-            else:
-                run = self.keys[0], size, seed
-                yield self._entry(seed, run, judged(rows[run], scenario) | self.arm.candidates[contest.winner].values)
+        if contest and contest.winner is None:
+            row = {"status": "error", "message": NO_WINNER, "n": contest.rows[0][0].get("n")}
+            return self._entries(seeds, [_NO_RUN] * len(seeds), [row] * len(seeds))
+        runs = [(self.keys[0], size, seed) for seed in seeds]
+        found = [judged(rows[run], scenario) for run in runs]
+        if contest and contest.winner is not None:
+            found = [row | self.arm.candidates[contest.winner].values for row in found]
+        return self._entries(seeds, runs, found)
 
     def trials(self) -> list[Entry]:
         """For tuning.csv."""
-        return [self._entry(seed, _NO_RUN, row) for seed, row in self.contest.trials()] if self.contest else []
+        trials = list(self.contest.trials()) if self.contest else []
+        return self._entries([seed for seed, _ in trials], [_NO_RUN] * len(trials), (row for _, row in trials))

@@ -3,10 +3,11 @@
 import contextlib
 import dataclasses
 import functools
+import gc
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -74,6 +75,18 @@ def _count(tasks: list[Task]) -> int:
     return sum(len(task.runs) for task in tasks)
 
 
+@contextlib.contextmanager
+def _uncollected() -> Iterator[None]:
+    """Rows hold no cycles, and the collector would spend a quarter of the time on looking for some."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
 class Sweep:
     """Building one makes every check that can refuse it, and writes nothing."""
 
@@ -101,6 +114,7 @@ class Sweep:
         self._descriptions[key] = {"optimizer": [method.name, *method.identity[1:]], **scenario.description}
         return key
 
+    @_uncollected()
     def _reusable(self, store: Store, trace: bool | str) -> Rows:
         """The stored runs that have what is asked for, and whose files are as they read them."""
         current = functools.cache(stamps.take)
@@ -200,7 +214,9 @@ class Sweep:
                 "wall_time": round(time.perf_counter() - started, 3),
                 "notes": warnings_of([point.contest for point in points if point.contest]),
             }
-            entries = [entry for point in points for entry in point.entries(plan.seeds, rows)]
-            tried = [entry for point in points for entry in point.trials()]
-            write_tables(self.folder, plan, entries, tried, store, facts)
+            with _uncollected():
+                entries = [entry for point in points for entry in point.entries(plan.seeds, rows)]
+                tried = [entry for point in points for entry in point.trials()]
+                write_tables(self.folder, plan, entries, tried, store, facts)
+                del entries, rows
         (self.folder / files.UNFINISHED).unlink()

@@ -1,7 +1,5 @@
 """Writing a finished sweep as runs.csv, traces.csv, bounds.csv and the manifest."""
 
-import csv
-import io
 import json
 from collections.abc import Hashable, Iterator
 from pathlib import Path
@@ -19,9 +17,12 @@ from polyak_exp.experiment.tuning import TRIAL_COLUMNS
 from polyak_exp.experiment.versions import engine, packages
 from polyak_exp.experiment.yardstick import LOWERED, OPTIMUM, against_lowest
 from polyak_exp.results import folder as files
+from polyak_exp.results.csv_text import csv_text, float_texts
 from polyak_exp.results.layout import FORMAT_VERSION, MANIFEST, TIMINGS, TOOL, TUNING, checksum, raw_tables
 from polyak_exp.results.replacement import make_way
 from polyak_exp.results.store import RunId, Store
+
+CHUNK = 500  # rows, which stay in cache while their columns are written
 
 
 class Entry(NamedTuple):
@@ -33,31 +34,28 @@ class Entry(NamedTuple):
 
 def _order(entry: Entry) -> tuple[Any, ...]:
     label, n, seed, *swept = entry.keys
+    if not swept:
+        return label, isinstance(n, str), n, seed
     return label, isinstance(n, str), n, seed, *((isinstance(value, str), value) for value in swept)
 
 
 def _with_lowest_optima(entries: list[Entry]) -> list[Entry]:
     """A run that refutes f* does so for all runs on its loss."""
     lowest: dict[Hashable, dict[str, Any]] = {}
+    disputed = set()
     for _, _, row, loss in entries:
-        if OPTIMUM in row and row[OPTIMUM][0] < lowest.setdefault(loss, row)[OPTIMUM][0]:
-            lowest[loss] = row
+        if OPTIMUM in row and (own := row[OPTIMUM][0]) != (least := lowest.setdefault(loss, row)[OPTIMUM][0]):
+            disputed.add(loss)
+            if own < least:
+                lowest[loss] = row
+    if not disputed:
+        return entries
     return [
-        entry._replace(row=row)
-        if OPTIMUM in entry.row and (row := against_lowest(entry.row, lowest[entry.loss])) is not entry.row
+        entry._replace(row=against_lowest(entry.row, lowest[entry.loss]))
+        if entry.loss in disputed and OPTIMUM in entry.row
         else entry
         for entry in entries
     ]
-
-
-def _csv_text(rows: Any) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(
-        # Most cells are plain numbers, and a call for each would take as long as writing it.
-        [cell if cell.__class__ is not str and cell == cell else files.protect(cell) for cell in row]
-        for row in rows
-    )
-    return text.getvalue()
 
 
 def _metrics(plan: Plan, entries: list[Entry]) -> list[Metric]:
@@ -73,10 +71,16 @@ def _metrics(plan: Plan, entries: list[Entry]) -> list[Metric]:
     return known + [Metric(name, in_runs=name in measured, in_traces=name in traced, users=True) for name in names]
 
 
+def _runs_text(entries: list[Entry], names: list[str], epochs: bool) -> Iterator[str]:
+    for first in range(0, len(entries), CHUNK):
+        rows = ((entry.keys, cells_of(entry.row, epochs)) for entry in entries[first : first + CHUNK])
+        yield csv_text([(*keys, *map(row.get, names)) for keys, row in rows])
+
+
 def _trace_text(entries: list[Entry], store: Store, names: list[str]) -> Iterator[str]:
     for entry in entries:
         if stored := entry.row.get(TRACE_COLUMNS):
-            keys = _csv_text([entry.keys])[:-1]
+            keys = csv_text([entry.keys])[:-1]
             trace = dict(
                 zip(stored, np.frombuffer(store.trace(entry.run), "<f8").reshape(-1, len(stored)).T, strict=True)
             )
@@ -84,16 +88,16 @@ def _trace_text(entries: list[Entry], store: Store, names: list[str]) -> Iterato
                 trace["excess_loss"] = np.maximum(trace["loss"] - entry.row[LOWERED], 0.0)
             trace.setdefault(EPOCH.name, trace[ITERATION] * entry.row.get(PACE, 1.0))
             steps = trace[ITERATION].astype(np.int64).tolist()
-            columns = [map(repr, trace[name].tolist()) if name in trace else [""] * len(steps) for name in names]
+            columns = [float_texts(trace[name]) if name in trace else [""] * len(steps) for name in names]
             lines = map(",".join, zip(map(str, steps), *columns, strict=True))
-            yield "".join([f"{keys},{line.replace('nan', '')}\n" for line in lines])
+            yield "".join([f"{keys},{line}\n" for line in lines])
 
 
 def _write_timings(path: Path, keys: list[str], entries: list[Entry], store: Store, traced: bool) -> None:
     """Each whole run, with no iteration; and then each line of traces.csv."""
     with files.replacing(path) as file:
-        file.write(_csv_text([[*keys, ITERATION, SECONDS.name]]))
-        file.write(_csv_text((*entry.keys, None, entry.row.get(SECONDS.name)) for entry in entries))
+        file.write(csv_text([[*keys, ITERATION, SECONDS.name]]))
+        file.write(csv_text((*entry.keys, None, entry.row.get(SECONDS.name)) for entry in entries))
         if traced:
             file.writelines(_trace_text(entries, store, [SECONDS.name]))
 
@@ -153,14 +157,13 @@ def write_tables(
     estimates = ["estimate"] if any("estimate" in entry.row for entry in entries) else []
     values = dict.fromkeys([*plan.tuned_keys, *(metric.name for metric in repeatable if metric.in_runs)])
     measured = ["status", "iterations", *values, *estimates, "message"]
-    rows = ((entry.keys, cells_of(entry.row, epochs)) for entry in entries)
-    text = _csv_text([keys + measured]) + _csv_text((*run, *map(row.get, measured)) for run, row in rows)
+    text = "".join([csv_text([keys + measured]), *_runs_text(entries, measured, epochs)])
     tables = raw_tables(plan.header)
     make_way(folder, tables, set(text.split("\n")))
     files.write_text(folder / "runs.csv", text)
     if plan.trace:
         with files.replacing(folder / "traces.csv") as file:
-            file.write(_csv_text([[*keys, ITERATION, *trace_columns(repeatable)]]))
+            file.write(csv_text([[*keys, ITERATION, *trace_columns(repeatable)]]))
             file.writelines(_trace_text(entries, store, trace_columns(repeatable)))
     if plan.timing:
         _write_timings(folder / TIMINGS, keys, entries, store, bool(plan.trace))

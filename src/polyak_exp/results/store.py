@@ -1,6 +1,7 @@
 """Finished runs, in SQLite so that a kill or a full disk never leaves half of one."""
 
 import contextlib
+import itertools
 import json
 import sqlite3
 import zlib
@@ -44,11 +45,12 @@ def _encoded(outcome: Outcome) -> str:
     )
 
 
-def _decoded(text: str) -> dict[str, Any]:
-    try:
-        return json.loads(text)
-    except (ValueError, TypeError):
-        raise sqlite3.DatabaseError("a run cannot be read") from None
+def _decoded(*texts: str) -> list[dict[str, Any]]:
+    """Many at once take half the time, and share their keys."""
+    with contextlib.suppress(ValueError, TypeError):
+        if len(rows := json.loads(f"[{','.join(texts)}]")) == len(texts):
+            return rows
+    raise sqlite3.DatabaseError("a run cannot be read")
 
 
 class Store:
@@ -68,13 +70,18 @@ class Store:
         """The stored runs under these hashes; if `traced`, only those that have a trace."""
         tables = "runs JOIN traces USING (key, n, seed)" if traced else "runs"
         query = f"SELECT n, seed, row FROM {tables} WHERE key = ?"
-        found = ((key, self._connection.execute(query, [key])) for key in keys)
-        return {(key, n, seed): _decoded(row) for key, rows in found for n, seed, row in rows}
+        result: dict[RunId, dict[str, Any]] = {}
+        for key in keys:
+            cursor = self._connection.execute(query, [key])
+            while found := cursor.fetchmany(1000):
+                sizes, seeds, texts = zip(*found, strict=True)
+                result.update(zip(zip(itertools.repeat(key), sizes, seeds), _decoded(*texts), strict=True))
+        return result
 
     def trace(self, run: RunId) -> bytes:
         query = "SELECT trace, row FROM traces JOIN runs USING (key, n, seed) WHERE key = ? AND n = ? AND seed = ?"
         trace, row = self._connection.execute(query, run).fetchone() or (b"", "{}")
-        if _decoded(row).get("trace_checksum") not in (None, zlib.crc32(trace)):
+        if _decoded(row)[0].get("trace_checksum") not in (None, zlib.crc32(trace)):
             raise sqlite3.DatabaseError("a trace does not match its checksum")
         return trace
 
@@ -117,7 +124,7 @@ def stored_rows(folder: Path) -> list[dict[str, Any]]:
     """Every stored run, to check tables against. Empty if the store is missing or cannot be read."""
     try:
         with _peek(folder / STORE) as connection:
-            return [_decoded(row) for (row,) in connection.execute("SELECT row FROM runs")]
+            return _decoded(*(row for (row,) in connection.execute("SELECT row FROM runs")))
     except sqlite3.Error:
         return []
 
