@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from polyak_exp import math
-    from polyak_exp.api.measuring import Diagnosis, TableFit, diagnose, fit
+    from polyak_exp.api.diagnosing import Diagnosis, diagnose
+    from polyak_exp.api.fitting import TableFit, fit
     from polyak_exp.api.result import Result
     from polyak_exp.api.reviewing import Combined, check, plot, report
     from polyak_exp.api.running import run, run_all
@@ -23,7 +24,8 @@ __all__ = [
 
 # Lightest first: a name is imported on first use, so that --help and a plug-in do not wait for pandas.
 _MODULES = (
-    "errors", "core.rows", "core.run", "core.method", "core.model", "api.running", "api.reviewing", "api.measuring",
+    "errors", "core.rows", "core.run", "core.method", "core.model",
+    "api.running", "api.fitting", "api.reviewing", "api.diagnosing",
 )  # fmt: skip
 
 

@@ -150,10 +150,10 @@ def diagnose(
     style: Style = None,
 ) -> None:
     """Estimate a model's alpha and gamma, and predict its rates."""
-    from polyak_exp.api import measuring
+    from polyak_exp.api import diagnosing
     from polyak_exp.config.loader import parse_overrides
 
-    diagnosis = measuring.diagnose(config, overrides=parse_overrides(overrides or []), n=n, seeds=seeds)
+    diagnosis = diagnosing.diagnose(config, overrides=parse_overrides(overrides or []), n=n, seeds=seeds)
     print(diagnosis)
     diagnosis.write(folder := out or Path("results", diagnosis.name), not no_plot, style)
     print(f"The diagnosis is in {folder}")
@@ -188,10 +188,10 @@ def fit(
     style: Style = None,
 ) -> None:
     """Fit and plot log-log slopes in any table. With a claim, exit 0 only if it passes."""
-    from polyak_exp.api import measuring
+    from polyak_exp.api import fitting
     from polyak_exp.inputs.text import UNPACKERS
 
-    result = measuring.fit(
+    result = fitting.fit(
         table,
         x,
         y,

@@ -1,13 +1,11 @@
 """Everything that is concluded from one results folder."""
 
-import dataclasses
-
 import numpy as np
 import pandas as pd
 
 from polyak_exp.analysis.assembly import curves
 from polyak_exp.analysis.curves import Curve, axes_of, narrow
-from polyak_exp.analysis.findings import COLUMNS, Finding
+from polyak_exp.analysis.findings import Finding
 from polyak_exp.analysis.inequalities import judge_runs, judge_statistic
 from polyak_exp.analysis.verdicts import fit_curve, judge_curve
 from polyak_exp.config.expectations import ITERATION, Expectation, Panel, Selection, quantile_of
@@ -153,9 +151,3 @@ class Conclusions:
             found.append(fit_curve(self.saved, panel, curve))
             self.findings += found if curve.x.size > 1 and not joint else []
         return found + joint
-
-
-def findings_table(findings: list[Finding]) -> pd.DataFrame:
-    """In an order that does not depend on the config's order of optimizers."""
-    ordered = sorted(findings, key=lambda finding: finding.key[:3])
-    return pd.DataFrame([dataclasses.astuple(finding) for finding in ordered], columns=COLUMNS)

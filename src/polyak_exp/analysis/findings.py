@@ -1,7 +1,9 @@
 """One row of fits.csv."""
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import astuple, dataclass, fields
+
+import pandas as pd
 
 PASS, FAIL, INCONCLUSIVE = "pass", "fail", "inconclusive"
 
@@ -59,3 +61,9 @@ class Finding:
 
 
 COLUMNS = [field.name for field in fields(Finding)]
+
+
+def findings_table(findings: list[Finding]) -> pd.DataFrame:
+    """In an order that does not depend on the config's order of optimizers."""
+    ordered = sorted(findings, key=lambda finding: finding.key[:3])
+    return pd.DataFrame([astuple(finding) for finding in ordered], columns=COLUMNS)

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from polyak_exp.analysis import baseline as baselines
 from polyak_exp.analysis.findings import PASS, Finding
-from polyak_exp.api.result import Fitted, Result
+from polyak_exp.api.fitted import Fitted
+from polyak_exp.api.result import Result
 from polyak_exp.errors import InputError
 from polyak_exp.results import ledger
 from polyak_exp.results.folder import claim, locked, write_text, writing

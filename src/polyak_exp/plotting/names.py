@@ -1,9 +1,9 @@
-"""What methods, keys and formulas are called in a figure."""
+"""What methods, keys, formulas and numbers are called in a figure."""
 
+import math
 import re
 from typing import Any
 
-from polyak_exp.plotting.text import number_name
 from polyak_exp.results.tables import ResultTables
 
 # From built-in name to the name in the papers.
@@ -34,6 +34,21 @@ SYMBOLS = {
     "margin": "γ", "eta": "η", "sigma": "σ", "stop.target": "ε", "abs(stop.log_target)": "ln(1/ε)",
     "theta_star.norm": "‖θ*‖", "dimension": "d", "stop.max_iterations": "T", "iteration": "t",
 }  # fmt: skip
+_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+def number_name(value: float) -> str:
+    if value == 0 or 0.001 <= abs(value) < 1e4 or not math.isfinite(value):
+        return f"{value:.6g}".replace("-", "−")
+    digits, exponent = f"{abs(value):.2e}".split("e")
+    factor = "" if float(digits) == 1 else f"{float(digits):g}×"
+    return f"{'−' * bool(value < 0)}{factor}10{str(int(exponent)).translate(_RAISED)}"
+
+
+def power_name(value: float) -> str:
+    if abs(value) in (0, 1, 10):
+        return number_name(value)
+    return f"{'−' * bool(value < 0)}10{str(round(math.log10(abs(value)))).translate(_RAISED)}"
 
 
 def method_names(saved: ResultTables) -> dict[str, str]:

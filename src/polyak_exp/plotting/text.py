@@ -12,8 +12,8 @@ from matplotlib import font_manager, rcParams, ticker
 from matplotlib.axis import Axis, XAxis
 
 from polyak_exp.analysis import typesetting
+from polyak_exp.plotting.names import number_name, power_name
 
-_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 # TeX's own fonts, such as cmr10, keep other glyphs in these places.
 _MISPLACED = {
     "_": r"\_", "<": "<", ">": ">", "{": r"\{", "}": r"\}", "|": "|", "\\": r"\backslash", "~": r"\sim", '"': "''",
@@ -82,20 +82,6 @@ def wrapped(text: str, inches: float, points: float) -> str:
     return as_text(textwrap.fill(kept, width, break_long_words="$" not in text).replace("\0", " "))
 
 
-def number_name(value: float) -> str:
-    if value == 0 or 0.001 <= abs(value) < 1e4 or not math.isfinite(value):
-        return f"{value:.6g}".replace("-", "−")
-    digits, exponent = f"{abs(value):.2e}".split("e")
-    factor = "" if float(digits) == 1 else f"{float(digits):g}×"
-    return f"{'−' * bool(value < 0)}{factor}10{str(int(exponent)).translate(_RAISED)}"
-
-
-def _power_name(value: float) -> str:
-    if abs(value) in (0, 1, 10):
-        return number_name(value)
-    return f"{'−' * bool(value < 0)}10{str(round(math.log10(abs(value)))).translate(_RAISED)}"
-
-
 def _symlog_ticks(axis: Axis, low: float, high: float) -> list[float]:
     """0 and evenly spread powers of ten. Matplotlib's own crowd around 0."""
     first = round(math.log10(getattr(axis.get_transform(), "linthresh", 1)))
@@ -122,7 +108,7 @@ def label_ticks(axis: Axis) -> None:
 
     @functools.cache  # Matplotlib asks again each time that it measures or draws
     def label(value: float, _: Any) -> str:
-        return as_text(number_name(value) if decades < few else _power_name(value))
+        return as_text(number_name(value) if decades < few else power_name(value))
 
     axis.set_major_formatter(label)
     axis.set_minor_locator(ticker.NullLocator())  # each tick is an artist, and they dominate the drawing time

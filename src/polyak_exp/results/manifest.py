@@ -12,17 +12,21 @@ from polyak_exp.results.layout import MANIFEST, STORE, TOOL, require_known_forma
 from polyak_exp.results.migrations import upgrade_manifest
 
 
-class _Config(BaseModel):
+class _Part(BaseModel, defer_build=True):
+    """Building one takes longer than refusing a config, so it waits for its first use."""
+
+
+class _Config(_Part):
     trace: bool | Literal["all"]
     source: Source = Source()
 
 
-class _Tuning(BaseModel):
+class _Tuning(_Part):
     by: str
     columns: dict[str, bool]
 
 
-class _Manifest(BaseModel):
+class _Manifest(_Part):
     """What a reader may rely on, once an earlier format has been upgraded."""
 
     format_version: int
