@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from annotated_types import Ge, Le
 
-from polyak_exp.compiled.jit import Kernel, Vector, address, lend
+from polyak_exp.compiled.jit import Kernel, Vector, address, entry_address, lend
 from polyak_exp.compiled.sparse import is_sparse, sparse_fields
 from polyak_exp.compiled.tiles import aligned, empty_tiles, width_for
 from polyak_exp.core.family import Facts, Family
@@ -18,8 +18,8 @@ from polyak_exp.core.metric import ESTIMATION
 from polyak_exp.core.options import Fraction
 from polyak_exp.core.problem import Failures, Problem
 from polyak_exp.core.rows import Examples
+from polyak_exp.models.classifiers import layers
 from polyak_exp.models.classifiers.activations import SHAPES
-from polyak_exp.models.classifiers.kernel import Training
 from polyak_exp.models.classifiers.links import link_of
 from polyak_exp.models.classifiers.losses import LOSSES
 from polyak_exp.models.classifiers.margin import longest_row, maximum_margin
@@ -85,7 +85,12 @@ class Classifier(Family):
             tiles[-1] = examples.features[order[-1]].T
         if not signs.size:
             tiles *= labels[:, None, :]
-        fields = Training(
+        kernels, parameters = [0, 0], dimension * max(signs.size, 1)
+        if sparse:
+            kernels = [entry_address(layers.sparse_forward), entry_address(layers.sparse_backward)]
+        elif signs.size:
+            kernels = [entry_address(layers.network_forward), entry_address(layers.network_backward)]
+        fields = layers.Training(
             tiles,
             labels,
             counts,
@@ -99,9 +104,11 @@ class Classifier(Family):
             LOSSES.index(self.loss),
             self.degree,
             address(table) if sparse else 0,
+            parameters,
+            *kernels,
             **network,
         )
-        return EmpiricalRisk(fields, dimension * max(signs.size, 1), (sparse, table))
+        return EmpiricalRisk(fields, parameters, (sparse, table))
 
 
 @dataclass

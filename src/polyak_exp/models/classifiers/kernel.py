@@ -1,91 +1,15 @@
 """One pass over the examples gives the risk, the gradient that the optimizer asks for, and the average's risk."""
 
 import math
-from typing import NamedTuple
 
-import numpy as np
-
-from polyak_exp.compiled.jit import Matrix, Tiles, Vector, borrow, compiled, record_at, vector_at
-from polyak_exp.compiled.sparse import Sparse, add_row, row_dot
-from polyak_exp.compiled.tiles import accumulate, project
-from polyak_exp.compiled.vectors import assign, descend, fill, long_dot, norm, rescale, same
-from polyak_exp.models.classifiers.activations import activate
+from polyak_exp.compiled.jit import Vector, borrow, compiled, record_at, vector_at
+from polyak_exp.compiled.vectors import assign, fill, norm, rescale, same
+from polyak_exp.models.classifiers.layers import Training, backward, forward
 from polyak_exp.models.classifiers.losses import Loss, log_scales, transform, weigh
 from polyak_exp.models.classifiers.metrics import PROGRESS, REQUEST, Progress
 
 LOSS, TRANSFORMED, NORMALIZED, HINGE, EXAMPLE_LOSS, EXAMPLE_HINGE = range(6)  # in the order of OBJECTIVES
 ROUNDING = 1e-9
-
-
-class Training(NamedTuple):
-    tiles: Tiles  # y·x for a linear model, x for a network. Padding repeats the last row with a count of 0
-    labels: Matrix
-    counts: Matrix
-    signs: Vector  # a network's output weights; empty for a linear model
-    slopes: Matrix  # a network's σ′, one row a neuron
-    work: Matrix
-    rows: int
-    total: float  # of the counts
-    single: int  # whether every row counts once
-    scale: float
-    loss: int
-    degree: float
-    sparse: int  # the address of a lent Sparse, whose rows stand in for the tiles; or 0
-    activation: int
-    linear: float
-    bend: float
-    gain: float  # multiplies the adaptive gradients
-
-
-@compiled(vectorized=True)
-def _forward(table: int, tile: int, theta: Vector, margins: Vector) -> float:
-    """Fill in a tile's margins and return the least."""
-    data = borrow(table, Training)
-    if data.sparse:
-        rows, labels = borrow(data.sparse, Sparse), data.labels[tile]
-        offset = long_dot(rows.shift, theta)
-        for index in range(margins.size):
-            margins[index] = labels[index] * (
-                row_dot(rows, min(tile * margins.size + index, data.rows - 1), theta) + offset
-            )
-    elif data.signs.size == 0:
-        project(data.tiles[tile], theta, data.scale, margins)
-    else:
-        dimension, hidden, labels = data.tiles.shape[1], data.work[1], data.labels[tile]
-        fill(margins, 0.0)
-        for neuron in range(data.signs.size):
-            project(data.tiles[tile], theta[neuron * dimension :], data.scale, hidden)
-            activate(data.activation, data.linear, data.bend, hidden, data.slopes[neuron])
-            weight = data.signs[neuron] / data.signs.size
-            for index in range(margins.size):
-                margins[index] += weight * labels[index] * hidden[index]
-    # Only the integer minimum vectorizes; flipping the lower bits of negative floats makes them sort as integers.
-    least = np.int64(0x7FFFFFFFFFFFFFFF)
-    for index in range(margins.size):
-        bits = np.float64(margins[index]).view(np.int64)
-        least = min(least, bits ^ ((bits >> 63) & 0x7FFFFFFFFFFFFFFF))
-    return np.int64(least ^ ((least >> 63) & 0x7FFFFFFFFFFFFFFF)).view(np.float64)
-
-
-@compiled(vectorized=True)
-def _backward(table: int, tile: int, weights: Vector, gradient: Vector) -> None:
-    """Add Σ weight·∇margin, without the rows' scale, for the tile that `_forward` saw last."""
-    data = borrow(table, Training)
-    if data.sparse:
-        rows, total = borrow(data.sparse, Sparse), 0.0
-        for index in range(min(weights.size, data.rows - tile * weights.size)):
-            signed = weights[index] * data.labels[tile, index]
-            add_row(rows, tile * weights.size + index, signed, gradient)
-            total += signed
-        descend(gradient[: rows.shift.size], -total, rows.shift)
-    elif data.signs.size == 0:
-        accumulate(data.tiles[tile], weights, gradient)
-    dimension, chained, labels = data.tiles.shape[1], data.work[1], data.labels[tile]
-    for neuron in range(data.signs.size):
-        slopes, weight = data.slopes[neuron], data.signs[neuron] / data.signs.size
-        for index in range(weights.size):
-            chained[index] = weight * labels[index] * slopes[index] * weights[index]
-        accumulate(data.tiles[tile], chained, gradient[neuron * dimension :])
 
 
 @compiled(vectorized=True)
@@ -116,11 +40,11 @@ def _batch_pass(table: int, run: Progress, theta: Vector, gradient: Vector, with
     for tile in range(data.tiles.shape[0]):
         counts = data.counts[tile]
         if with_average:
-            new = _forward(table, tile, average, margins)
+            new = forward(table, tile, average)
             if new < least_average:
                 risk_average, least_average = risk_average * _lower(data, least_average, new)[0], new
             risk_average += weigh(loss, least_average, False, margins, counts, spare)[0]
-        new = _forward(table, tile, theta, margins)
+        new = forward(table, tile, theta)
         if new < least:
             risk_factor, slope_factor = _lower(data, least, new)
             risk, mass, least = risk * risk_factor, mass * slope_factor, new
@@ -132,7 +56,7 @@ def _batch_pass(table: int, run: Progress, theta: Vector, gradient: Vector, with
         subtotal, submass = weigh(loss, least, run.objective < HINGE, margins, counts, spare)
         risk, mass = risk + subtotal, mass + submass
         if run.objective < HINGE or (new <= 0 and run.objective == HINGE):
-            _backward(table, tile, marks if run.objective == HINGE else margins, gradient)
+            backward(table, tile, marks if run.objective == HINGE else margins, gradient)
 
     risk_scale, slope_scale = log_scales(data.loss, data.degree, least)
     run.log_risk, run.least_margin, run.misclassified = math.log(risk / data.total) + risk_scale, least, wrong
@@ -162,7 +86,7 @@ def _next_example(table: int, run: Progress, theta: Vector, gradient: Vector) ->
     data = borrow(table, Training)
     margins, marks = data.work[0], data.work[2]
     tile, lane = run.cursor // margins.size, run.cursor % margins.size
-    _forward(table, tile, theta, margins)
+    forward(table, tile, theta)
     margin = margins[lane]
     run.mistakes += run.pending_mistakes  # the last example's mistake has now been acted on
     run.pending_mistakes = 1.0 if margin <= 0 else 0.0
@@ -175,7 +99,7 @@ def _next_example(table: int, run: Progress, theta: Vector, gradient: Vector) ->
         value, slope = value * math.exp(risk_scale), slope * math.exp(slope_scale)
     marks[lane] = -slope * data.scale
     if slope != 0:
-        _backward(table, tile, marks, gradient)
+        backward(table, tile, marks, gradient)
     run.repeats += 1
     if run.repeats >= data.counts[tile, lane]:
         run.repeats, run.cursor = 0.0, (run.cursor + 1) % data.rows
@@ -190,7 +114,7 @@ def _needs_full_pass(table: int, run: Progress, theta: Vector) -> bool:
     moved = not same(theta, vector_at(run.last, theta.size))
     if not moved or run.with_risk:
         return moved
-    return run.least_margin <= 0 and _forward(table, run.witness, theta, borrow(table, Training).work[0]) > 0
+    return run.least_margin <= 0 and forward(table, run.witness, theta) > 0
 
 
 @compiled

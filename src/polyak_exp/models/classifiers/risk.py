@@ -8,7 +8,8 @@ import numpy as np
 from polyak_exp.compiled.jit import Kernel, Vector, address, entry_address, lend
 from polyak_exp.core.method import OBJECTIVES
 from polyak_exp.core.problem import Oracle, Problem
-from polyak_exp.models.classifiers.kernel import EXAMPLE_LOSS, HINGE, LOSS, Training, classifier_kernel
+from polyak_exp.models.classifiers.kernel import EXAMPLE_LOSS, HINGE, LOSS, classifier_kernel
+from polyak_exp.models.classifiers.layers import Training
 from polyak_exp.models.classifiers.metrics import Progress, Request
 
 OF_AVERAGE = {"log_risk_average", "unseparated_average", "lesser_log_risk"}
