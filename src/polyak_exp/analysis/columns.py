@@ -194,8 +194,10 @@ def read_measurements(source: Path | pd.DataFrame, axes: list[str], y: str, hint
 
     # A series with no value at all, such as the minimizer's iteration counts, has nothing to fit.
     for text, columns in reversed(read.items()):
+        if not (gaps := table.gaps(columns).any(axis=1)).any():
+            continue
         codes = series[table.frame.index].to_numpy()
-        measured = np.isin(codes, codes[~table.gaps(columns).any(axis=1)])
+        measured = np.isin(codes, codes[~gaps])
         if measured.any() and not measured.all():
             unmeasured = ", ".join(f"'{labels[code]}'" for code in np.unique(codes[~measured]))
             notes.append(f"left out, with no value of {text}: {unmeasured}")

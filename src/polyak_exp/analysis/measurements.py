@@ -84,12 +84,14 @@ def _grid(rows: pd.DataFrame, axes: int, pooled: pd.DataFrame, quantile: float |
     steps = pooled.loc[:, sizes > 1].rank(method="dense")
     crossed = steps.shape[1] > 1 and len(steps.drop_duplicates()) == sizes.prod()
     point = (steps.groupby(list(steps)) if crossed else rows.groupby(list(range(axes)))).ngroup().to_numpy()
-    first = np.unique(point, return_index=True)[1]
+    counts, place, kind = np.bincount(point), np.empty_like(point), _kind(rows, point)
+    order = np.argsort(point.astype(np.min_scalar_type(counts.size)), kind="stable")  # small integers sort faster
+    starts = np.cumsum(counts) - counts
+    first, place[order] = order[starts], np.arange(point.size) - np.repeat(starts, counts)
     points, own_steps = rows[list(range(axes))].to_numpy()[first], steps.iloc[first] if crossed else None
-    place, kind = rows.groupby(point).cumcount().to_numpy(), _kind(rows, point)
     if kind is Sample:
         place = pd.factorize(rows["seed"], sort=True)[0]
-    if np.bincount(point).min() == 1 or (place.max() + 1) * len(points) > MAX_CELLS:
+    if counts.min() == 1 or (place.max() + 1) * len(points) > MAX_CELLS:
         groups = rows["y"].groupby(point)
         levels = groups.mean() if quantile is None else groups.quantile(quantile)
         return Grid(points, levels.to_numpy()[None], Unpaired, own_steps)

@@ -81,7 +81,9 @@ def _rows_split_alike(head: str, separator: str) -> int:
 
 def find_separator(head: str) -> str:
     """The one that splits most rows alike. A single column gets the tab, which never splits it."""
-    scores = {separator: _rows_split_alike(head, separator) for separator in SEPARATORS[:-1]}
+    scores = {
+        separator: _rows_split_alike(head, separator) if separator in head else 0 for separator in SEPARATORS[:-1]
+    }
     if not any(scores.values()):
         scores[" "] = _rows_split_alike(head, " ")
     return max(scores, key=lambda separator: scores[separator])

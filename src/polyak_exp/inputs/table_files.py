@@ -75,7 +75,7 @@ def _read_delimited(path: Path, text: str, hints: Hints) -> Table:
     # Blank lines stand in for the rows above the data, so that the parser's own messages count rows as ours do.
     skipped = body[0].number - 1
     frame = pd.read_csv(
-        io.BytesIO(("\n" * skipped + text[body[0].start :]).encode()),
+        io.BytesIO(b"\n" * skipped + memoryview(text.encode())[len(text[: body[0].start].encode()) :]),
         sep=separator,
         header=None,
         names=range(len(names)),
