@@ -91,7 +91,8 @@ class Cargo:
     def of(cls, work: Workload, sources: Sources) -> "Cargo":
         if CAN_FORK:
             start_launcher()
-            importlib.import_module("pandas")  # the results will need it, and the launcher is loading meanwhile
+            for library in ("pandas", "scipy.special"):  # the results need them, and the launcher is loading meanwhile
+                importlib.import_module(library)
         try:
             return cls(parcel_of(work, sources), work)
         except Exception:  # an object that cannot be pickled may raise anything
