@@ -30,7 +30,13 @@ EXACT = types.SimpleNamespace(
 def derived(loss, theta, rows):
     rows, size = np.asarray(rows, float), len(theta)
     problem = RowLoss(record(loss, "loss", size, [rows.shape[1:]]), [rows]).problem()
-    return *problem(theta), problem.through(problem.hessian(), theta, (size, size))[1]
+    results = *problem(theta), problem.through(problem.hessian(), theta, (size, size))[1]
+    if len(rows) <= 8:  # one tile has code of its own, so each test of it is also made a test of the blocks
+        for few, many in zip(results, derived(loss, theta, rows.repeat(32, axis=0)), strict=True):
+            largest = np.abs(np.nan_to_num(few, posinf=0, neginf=0)).max()
+            if largest < 1e306:  # or a sum of 32 overflows, as it does in NumPy
+                np.testing.assert_allclose(few, many, rtol=1e-13, atol=1e-14 * largest)
+    return results
 
 
 FORMS = [

@@ -7,12 +7,14 @@ from typing import Any
 
 from llvmlite import ir
 
-from polyak_exp.calculus.fetching import ROWS_AHEAD, ByNumber, InOrder
+from polyak_exp.calculus.fetching import ByNumber, InOrder
 from polyak_exp.calculus.graph import BEFORE, ROW, Node, column, in_order
 from polyak_exp.calculus.instructions import FLOAT, FUSED, WORD, Writer
 from polyak_exp.calculus.lowering import log_of_product
 
 ENTRY = "entry"
+GROUP = 4  # tiles that are worked on side by side, so that one's chain of operations runs while another's waits
+WIDE = 16  # columns, past which a smaller group is faster
 STEPS = 32  # groups in a block. Sums start afresh in each, which keeps their rounding small and products in range
 LONG = 3000  # operations a row, past which a group would only cost compile time
 
@@ -30,7 +32,8 @@ class _Pass:
         # LLVM cannot see that this is 0. Else it would keep a column from its first use, and have to spill it.
         self.zero = self.builder.lshr(writer.count, WORD(63))
 
-        self.shared |= zip(self.sums, self._blocks(source.group if len(self.order) < LONG else 1), strict=True)
+        group = 1 if len(self.order) >= LONG else GROUP - 1 if source.columns > WIDE else GROUP
+        self.shared |= zip(self.sums, self._blocks(group), strict=True)
         writer.write_all([item for item in self.order if item.stage != ROW], self.shared)
         writer.finish(*(self.shared[item] for item in results))
 
@@ -86,7 +89,7 @@ class _Pass:
 
     def _by_lane(self, running: list[Any]) -> list[Any]:
         sums = dict(zip(self.sums, running, strict=False))
-        logarithm = log_of_product(column(0), column(1), STEPS * self.source.group)
+        logarithm = log_of_product(column(0), column(1), STEPS * GROUP)
         for item, product in zip(self.products, running[len(sums) :], strict=True):
             values = {column(0): product, column(1): sums[item]}
             self.writer.write_all(in_order([logarithm], self.writer.below), values)
@@ -104,43 +107,34 @@ class _Pass:
                     with branch:
                         ways.append(self._steps(row, tiles, left))
         following, *running = writer.merged(*ways) if ways else self._steps(row, 1, left)[1]
-        lane = ir.VectorType(WORD, lanes)([WORD(number) for number in range(lanes)])
-        used = builder.icmp_signed("<", lane, writer.spread(left))
         totals = [
-            builder.fadd(total, writer.total(builder.select(used, part, writer.vector(None))))
+            builder.fadd(total, writer.total(part, left))
             for total, part in zip(totals, self._by_lane(running), strict=True)
         ]
         writer.repeat_while(builder.icmp_signed("<", following, writer.count), variables, [following, *totals])
         return totals
 
 
-def _one_row(source: ByNumber, results: list[Node]) -> None:
-    """Its steps wait for one another, so sums over lanes and blocks would add to the wait."""
-    writer, builder = source.writer, source.builder
-    for line in source.lines(source.row(WORD(0), ROWS_AHEAD)):
-        writer.prefetch(*line)
-    row, values = source.row(WORD(0), 0), dict[Node, Any]()
+def _one_tile(source: InOrder, results: list[Node]) -> None:
+    """On so few rows a step is one chain of operations, to which loops and blocks would only add."""
+    writer, cell, values = source.writer, source.first_tile(), dict[Node, Any]()
     for item in in_order(results, writer.below):
-        if item.operation == "column":  # as a vector, since a choice between scalars can become a branch
-            values[item] = writer.spread(builder.load(builder.gep(row, [WORD(item.detail)])))
+        if item.operation == "column":
+            values[item] = cell(item.detail)
         writer.write_all([item], values)
     writer.finish(*(values[item] for item in results))
 
 
-def over_tiles(results: list[Node], stores: dict[int, Node], columns: int, lanes: int) -> str:
-    """It returns the first result and writes the others. `stores` replace those columns."""
-    module = ir.Module()
-    _Pass(InOrder(Writer(module, ENTRY, lanes), columns), results, stores)
-    return str(module)
-
-
-def over_chosen_rows(results: list[Node], columns: int, lanes: int) -> str:
-    module = ir.Module()
-    one, many = Writer(module, "one", 2, one_row=True), Writer(module, "many", lanes)
-    _one_row(ByNumber(one, columns), results)
-    _Pass(ByNumber(many, columns), results, {})
-    entry = Writer(module, ENTRY, lanes)
-    with entry.builder.if_then(entry.builder.icmp_signed("==", entry.count, WORD(1))):
-        entry.finish(entry.builder.call(one.function, entry.function.args, tail=True))
+def module_for(results: list[Node], stores: dict[int, Node], columns: int, lanes: int, chosen: bool) -> str:
+    """Its entry returns the first result and writes the others. `stores` replace those columns of the tiles."""
+    module, kind = ir.Module(), ByNumber if chosen else InOrder
+    entry, many = Writer(module, ENTRY, lanes), Writer(module, "many", lanes)
+    _Pass(kind(many, columns), results, stores)
+    if not stores:
+        most = 1 if chosen else lanes
+        few = Writer(module, "few", 2 if chosen else lanes, most)
+        _one_tile(kind(few, columns), results)
+        with entry.builder.if_then(entry.builder.icmp_signed("<=", entry.count, WORD(most))):
+            entry.finish(entry.builder.call(few.function, entry.function.args, tail=True))
     entry.finish(entry.builder.call(many.function, entry.function.args, tail=True))
     return str(module)

@@ -1,5 +1,6 @@
 """Code that brings rows to a pass: in order from tiles, or by their numbers from a matrix."""
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -12,14 +13,17 @@ LINE = 64  # bytes
 
 
 class InOrder:
-    group = 3  # tiles that are worked on side by side, so that one's chain of operations runs while another's waits
-
     def __init__(self, writer: Writer, columns: int) -> None:
         self.writer, self.builder, self.columns = writer, writer.builder, columns
         self.start = self.builder.inttoptr(writer.rows, FLOAT.as_pointer())
 
     def _row(self, number: Any) -> Any:
         return self.builder.gep(self.start, [self.builder.mul(number, WORD(self.columns))])
+
+    def first_tile(self) -> Callable[[int], Any]:
+        """From a column's number to its vector."""
+        tile = self.tiles(WORD(0), 1)[0]
+        return lambda column: self.builder.load(self.builder.gep(tile, [WORD(column)]), align=8)
 
     def tiles(self, place: Any, count: int) -> tuple[Any, list[tuple[Any, int]]]:
         """That many, from this row on; and the addresses and offsets of the memory to ask for meanwhile."""
@@ -29,32 +33,35 @@ class InOrder:
 
 
 class ByNumber(InOrder):
-    group = 4  # minibatches tend to be powers of two
-
     def __init__(self, writer: Writer, columns: int) -> None:
         super().__init__(writer, columns)
         self._numbers = self.builder.inttoptr(writer.requested("rows"), WORD.as_pointer())
         self._last = self.builder.sub(writer.requested("known"), WORD(1))
 
-    def row(self, place: Any, further: int) -> Any:
+    def _chosen(self, place: Any, further: int) -> Any:
         """Past the known numbers, the last row stands in."""
         place = self.writer.least(self.builder.add(place, WORD(further)), self._last)
         return self._row(self.builder.load(self.builder.gep(self._numbers, [place])))
 
-    def lines(self, row: Any) -> list[tuple[Any, int]]:
-        """All that a row may touch."""
-        last = 8 * (self.columns - 1)
-        return [(row, offset) for offset in [*range(0, last, LINE), last]]
+    def _ask_ahead_of(self, place: Any, further: int) -> None:
+        row, last = self._chosen(place, further + ROWS_AHEAD), 8 * (self.columns - 1)
+        for offset in [*range(0, last, LINE), last]:
+            self.writer.prefetch(row, offset)
+
+    def first_tile(self) -> Callable[[int], Any]:
+        """Its one row is in every lane. As scalars, a choice between two values could become a branch."""
+        self._ask_ahead_of(WORD(0), 0)
+        row = self._chosen(WORD(0), 0)
+        return lambda column: self.writer.spread(self.builder.load(self.builder.gep(row, [WORD(column)])))
 
     def tiles(self, place: Any, count: int) -> tuple[Any, list[tuple[Any, int]]]:
         writer, builder, lanes = self.writer, self.builder, self.writer.lanes
         with builder.goto_entry_block():
             room = builder.alloca(writer.vector, count * self.columns)
         for tile in range(count):
-            rows = [self.row(place, tile * lanes + lane) for lane in range(lanes)]
+            rows = [self._chosen(place, tile * lanes + lane) for lane in range(lanes)]
             for lane in range(lanes):
-                for line in self.lines(self.row(place, tile * lanes + lane + ROWS_AHEAD)):
-                    writer.prefetch(*line)
+                self._ask_ahead_of(place, tile * lanes + lane)
             (column,) = variables = writer.loop([WORD(0)])
             cells = writer.vector(ir.Undefined)
             for lane, row in enumerate(rows):

@@ -16,11 +16,12 @@ FUSED = ("contract",)  # and nothing else: any other flag would let LLVM assume 
 class Writer:
     """Of one `Callback` of a `Batch`, θ and room for results. The batch's data is the rows' address, then numbers."""
 
-    def __init__(self, module: Any, name: str, lanes: int, one_row: bool = False) -> None:
+    def __init__(self, module: Any, name: str, lanes: int, most: int | None = None) -> None:
+        """`most` is how many rows it can be given, if they fit in one tile."""
         self.module, self.lanes, self.vector = module, lanes, ir.VectorType(FLOAT, lanes)
         self.function = ir.Function(self.module, ir.FunctionType(FLOAT, [WORD] * 3), name)
         self.builder = ir.IRBuilder(self.function.append_basic_block())
-        self._one_row, self._stand_ins = one_row, dict[Node, Node | None]()
+        self._most, self._stand_ins = most, dict[Node, Node | None]()
         self._data, self.count = self.requested("data"), self.requested("size")
         self.rows = self.builder.load(self._at(self._data, 0, WORD))
 
@@ -45,7 +46,7 @@ class Writer:
     def below(self, item: Node) -> Sequence[Node]:
         """Its arguments, or the one node that stands in for it."""
         if item not in self._stand_ins:
-            self._stand_ins[item] = stand_in(item, self._one_row)
+            self._stand_ins[item] = stand_in(item, self._most is not None)
         return [other] if (other := self._stand_ins[item]) else item.arguments
 
     def spread(self, value: Any) -> Any:
@@ -85,8 +86,10 @@ class Writer:
                 return builder.load(self._at(self._data, 1 + item.detail))
             case "count":
                 return builder.sitofp(self.count, FLOAT)
-            case "first_lane":
+            case "mean_of_lanes" if self._most == 1:
                 return builder.extract_element(arguments[0], INDEX(0))
+            case "mean_of_lanes":
+                return builder.fdiv(self.total(arguments[0], self.count), builder.sitofp(self.count, FLOAT))
             case "add" | "sub" | "mul" | "div" | "neg":
                 return getattr(builder, f"f{item.operation}")(
                     *arguments, flags=() if item.detail == AS_WRITTEN else FUSED
@@ -110,8 +113,10 @@ class Writer:
             if item not in values:
                 values[item] = self.write(item, [values[part] for part in self.below(item)])
 
-    def total(self, vector: Any) -> Any:
-        """The sum over lanes."""
+    def total(self, vector: Any, count: Any) -> Any:
+        """The sum over lanes, up to that many."""
+        lane = ir.VectorType(WORD, self.lanes)([WORD(number) for number in range(self.lanes)])
+        vector = self.builder.select(self.builder.icmp_signed("<", lane, self.spread(count)), vector, self.vector(None))
         while (half := vector.type.count // 2) > 0:
             picks = (ir.VectorType(INDEX, half)([INDEX(first + k) for k in range(half)]) for first in (0, half))
             vector = self.builder.fadd(*(self.builder.shuffle_vector(vector, vector, pick) for pick in picks))

@@ -39,7 +39,7 @@ def _mean_by_sums(value: Node) -> Node:
     return (node("sum", rest, stage=AFTER) / count if rest.stage == ROW else rest) + logs / count
 
 
-def stand_in(item: Node, one_row: bool) -> Node | None:
+def stand_in(item: Node, one_tile: bool) -> Node | None:
     """None for an operation that the machine has."""
     if item.operation == "defined":
         return item.arguments[0]
@@ -47,7 +47,7 @@ def stand_in(item: Node, one_row: bool) -> Node | None:
         return unfolded_log1p(item.arguments[0], item.detail)
     if item.operation != "mean":
         return None
-    return node("first_lane", item.arguments[0], stage=AFTER) if one_row else _mean_by_sums(item.arguments[0])
+    return node("mean_of_lanes", *item.arguments, stage=AFTER) if one_tile else _mean_by_sums(item.arguments[0])
 
 
 def log_of_product(product: Node, excess: Node, factors: int) -> Node:

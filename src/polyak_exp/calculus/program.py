@@ -134,14 +134,10 @@ def lanes() -> int:
 
 
 def _build(recording: Recording, wanted: str) -> bytes:
-    from polyak_exp.calculus.codegen import over_chosen_rows, over_tiles
+    from polyak_exp.calculus.codegen import module_for
 
     binding, new_target, _ = _machine()
-    results, stores = _outputs(recording, wanted)
-    if wanted == CHOSEN:
-        text = over_chosen_rows(results, recording.columns, lanes())
-    else:
-        text = over_tiles(results, stores, recording.columns, lanes())
+    text = module_for(*_outputs(recording, wanted), recording.columns, lanes(), wanted == CHOSEN)
     return new_target().emit_object(binding.parse_assembly(text))
 
 

@@ -122,12 +122,13 @@ UFUNCS = frozenset({
 
 
 def _product(left: np.ndarray, right: np.ndarray) -> Any:
-    """Its rounding is NumPy's to choose, and so ours. A long sum is taken in three chains, so that none waits."""
+    """Its rounding is NumPy's to choose, and so ours. A long sum is taken in several chains, so that none waits."""
     tape = next((item.tape for array in (left, right) for item in array.flat if type(item) is Symbol), Tape())
     before = len(tape.steps)
-    if left.ndim and right.ndim in (1, 2) and left.shape[-1] == len(right) >= 12:
-        first, second, third = (left[..., start::3] @ right[start::3] for start in range(3))
-        result = first + second + third
+    if left.ndim and right.ndim in (1, 2) and left.shape[-1] == len(right) >= 4:
+        chains = 3 if len(right) >= 12 else 2
+        first, *others = (left[..., start::chains] @ right[start::chains] for start in range(chains))
+        result = sum(others, first)
     else:
         result = left @ right
     tape.steps[before:] = [("term", *step[1:]) if step[0] == "multiply" else step for step in tape.steps[before:]]

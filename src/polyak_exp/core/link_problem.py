@@ -16,7 +16,7 @@ from polyak_exp.core.link_kernels import Linear, dense_kernel, sparse_kernel
 from polyak_exp.core.problem import Failures, Problem
 from polyak_exp.core.row_problem import RowLoss, blank_tiles, tiled
 
-NARROW = 40  # up to this many dense columns, a whole pass is faster as a row loss
+NARROW = 36  # up to this many dense columns, a whole pass is faster as a row loss
 BLOCK_VALUES = 8192  # two blocks of dense rows stay in cache
 BLOCK_ROWS = 192
 

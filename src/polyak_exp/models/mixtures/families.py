@@ -57,7 +57,7 @@ class SymmetricMixture(StreamedFamily):
         dimension, precision = centre.size, self.sigma**-2
         tiles = rows.room_for(n, dimension)
         curvature = np.zeros((dimension, dimension)) if self.uses_target else np.array([[float(n)]])
-        sums, work, first = np.zeros(dimension + 2), np.empty((2, rows.BLOCK)), 0
+        sums, work, first = np.zeros(dimension + 2), np.empty((3, rows.BLOCK)), 0
         for features, target in chunks:
             columns = columns_of(features)
             rows.store(tiles, first, columns, target if self.uses_target else sums[:0], centre, precision, sums, work)

@@ -21,17 +21,20 @@ BLOCK = 256  # rows, which stay in the first cache from their first reading to t
 
 @compiled(vectorized=True)
 def _summarize(
-    columns: Matrix, first: int, target: Vector, centre: Vector, factors: Vector, work: Vector, drift: Vector
+    columns: Matrix, first: int, target: Vector, centre: Vector, factors: Vector, spare: Matrix, drift: Vector
 ) -> tuple[float, float]:
     """Flip a block of rows to the centre's side. An empty target means the Gaussian mixture.
 
     It sets u = factor·x, adds to the drift, and returns the sum of squared residuals and the largest ‖u‖².
     """
+    work, lengths = spare[0][: factors.size], spare[1][: factors.size]
     fill(work, 0.0)
+    fill(lengths, 0.0)
     for variable in range(centre.size):
         column, weight = columns[variable][first:], centre[variable]
         for index in range(work.size):
             work[index] += column[index] * weight
+            lengths[index] += column[index] * column[index]
     squares = 0.0
     if target.size:
         for index in range(work.size):
@@ -52,16 +55,10 @@ def _summarize(
                 total += residual
                 squares += residual * residual
         drift[variable] += total
-    fill(work, 0.0)
-    for variable in range(centre.size):
-        column = columns[variable][first:]
-        for index in range(work.size):
-            scaled = factors[index] * column[index]
-            work[index] += scaled * scaled
     # Non-negative floats sort as their bits do, and only the integer maximum vectorizes.
     largest = np.int64(0)
     for index in range(work.size):
-        largest = max(largest, np.float64(work[index]).view(np.int64))
+        largest = max(largest, np.float64(factors[index] * factors[index] * lengths[index]).view(np.int64))
     return squares, np.int64(largest).view(np.float64)
 
 
@@ -79,7 +76,7 @@ def store(
     for start in range(0, columns.shape[1], BLOCK):
         count = min(BLOCK, columns.shape[1] - start)
         factors = work[0][:count]
-        squares, longest = _summarize(columns, start, target[start:], centre, factors, work[1][:count], sums)
+        squares, longest = _summarize(columns, start, target[start:], centre, factors, work[1:], sums)
         sums[-2], sums[-1] = sums[-2] + squares, max(sums[-1], longest)
         rescale(factors, scale)
         place(tiles, first + start, 0, columns.T[start : start + count], factors)
