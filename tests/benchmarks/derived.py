@@ -16,8 +16,12 @@ from sklearn.linear_model._linear_loss import LinearModelLoss
 from polyak_exp import math
 from polyak_exp.calculus import program
 from polyak_exp.calculus.tracing import record
+from polyak_exp.compiled.batch import Batch
+from polyak_exp.compiled.jit import address, call, compiled
+from polyak_exp.compiled.vectors import descend
 from polyak_exp.config.loader import load
 from polyak_exp.core.link_problem import Link, LinkLoss
+from polyak_exp.core.row_problem import RowLoss
 from polyak_exp.experiment.runner import Runner
 from polyak_exp.experiment.tasks import worker_settings
 from polyak_exp.experiment.trial import Trial
@@ -89,14 +93,35 @@ def epochs(loss, batch, n=102_400):
 
     np.testing.assert_allclose(ours()["loss"], both(peer(), array)[0], rtol=0.02)  # their orders differ
     tool, theirs = fastest([ours, peer], 3)
-    return f"{tool / 4 / n * 1e9:21.1f}{theirs / tool:6.1f}"
+    return tool / 4 / n, theirs / tool
+
+
+@compiled(cached=False)
+def _bare_steps(code, request, theta, gradient, count):
+    for _ in range(count):
+        call(code, request, address(theta), address(gradient))
+        descend(theta, 1e-9, gradient)
+
+
+def chain(loss, count=200_000):
+    """A step on one row that is in cache, with no order and no bookkeeping. Each waits for the θ of the one before."""
+    (size, columns), rng, first = losses.LOSSES[loss], np.random.default_rng(1), np.zeros(1, np.int64)
+    traced = record(lambda theta, x: loss(math, theta, x), "loss", size, [(columns,)])
+    kernel = RowLoss(traced, [rng.standard_normal((1, columns))]).batches()
+    batch, theta = Batch.blank(data=kernel.data, rows=address(first), size=1, known=1), rng.standard_normal(size) / 3
+    return fastest([lambda: _bare_steps(kernel.function, address(batch), theta, np.empty(size), count)])[0] / count
 
 
 def minibatches():
-    batches = 1, 32, 512
-    print(f"{'minibatches':17}" + "".join(f"{f'batch {batch}: ns a row':>21}  JAX×" for batch in batches))
-    for loss in (losses.mixture, losses.logistic, losses.three_gaussians):
-        print(f"{loss.__name__:17}{''.join(epochs(loss, batch) for batch in batches)}", flush=True)
+    batches, ratios = (1, 32, 512), []
+    columns = "".join(f"{f'batch {batch}: ns a row':>21}  JAX×" for batch in batches)
+    print(f"{'minibatches':17}{columns}  a bare step at batch 1: ns  JAX×")
+    for loss in losses.LOSSES:
+        results, bare = [epochs(loss, batch) for batch in batches], chain(loss)
+        ratios.append([ratio for _, ratio in results])
+        cells = "".join(f"{seconds * 1e9:21.1f}{ratio:6.1f}" for seconds, ratio in results)
+        print(f"{loss.__name__:17}{cells}{bare * 1e9:28.1f}{np.prod(results[0]) / bare:6.1f}", flush=True)
+    print(f"{'geometric mean':17}" + "".join(f"{mean:27.1f}" for mean in stats.gmean(ratios)))
 
 
 def link(n, dimension, filled):
