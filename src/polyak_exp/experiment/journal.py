@@ -25,22 +25,26 @@ class BoundCheck:
         self.result |= constants.columns()
 
     def read(self, columns: Columns) -> None:
-        bound, result, covered = self.bound, self.result, columns["iteration"] >= 1
-        if bound.unless:
-            covered &= columns[bound.unless] == 0
-        t, value = columns["iteration"][covered], columns[bound.metric][covered]
+        bound, result = self.bound, self.result
+        t, value = columns["iteration"], columns[bound.metric]
+        if bound.unless or t[0] < 1:
+            covered = (t >= 1) & (columns[bound.unless] == 0 if bound.unless else True)
+            t, value = t[covered], value[covered]
         if not t.size:
             return
-        limit = np.broadcast_to(bound.limit(self._constants, t), t.shape)
-        unit = np.clip(np.abs(limit), 1e-300 if bound.relative else 1, 1e300)
+        limit = bound.limit(self._constants, t)
+        unit = np.minimum(np.maximum(np.abs(limit), 1e-300 if bound.relative else 1), 1e300)
         excess = (limit - value if bound.lower else value - limit) / unit
-        violated = ~(excess <= ROUNDING)  # NaN counts against the bound
-        index = violated.argmax() if violated.any() else excess.argmax()
+        index, violations = excess.argmax(), 0
+        if not excess[index] <= ROUNDING:  # NaN is the greatest, and counts against the bound
+            violated = ~(excess <= ROUNDING)
+            index, violations = violated.argmax(), int(violated.sum())
         if not result["violations"] and not excess[index] < self._tightest:
             self._tightest = excess[index]
-            result |= {"iteration": int(t[index]), "value": float(value[index]), "limit": float(limit[index])}
+            there = limit[index] if isinstance(limit, np.ndarray) and limit.ndim else limit
+            result |= {"iteration": int(t[index]), "value": float(value[index]), "limit": float(there)}
         result["checked"] += t.size
-        result["violations"] += int(violated.sum())
+        result["violations"] += violations
 
 
 class Journal:
@@ -79,12 +83,14 @@ class Journal:
         if self._trace == "all":
             self._kept.append(rows.copy())
         elif self._trace:
-            marks = np.searchsorted(MARKS, rows[:, 0], side="right")
-            kept = marks != np.append(self._mark, marks[:-1])
+            steps = rows[:, 0]
+            passed = int(MARKS.searchsorted(steps[-1], side="right"))
+            kept = list(dict.fromkeys(steps.searchsorted(MARKS[self._mark : passed]).tolist()))
             self._kept.append(rows[kept])
-            self._mark, self._last = marks[-1], rows[:0] if kept[-1] else rows[-1:].copy()
-            for iteration in set(self._unread).intersection(rows[:-1, 0][~kept[:-1]].tolist()):
-                del self._notes[iteration]
+            self._mark, self._last = passed, rows[:0] if len(rows) - 1 in kept[-1:] else rows[-1:].copy()
+            if self._unread:
+                for iteration in set(self._unread).intersection(np.delete(steps, [*kept, -1]).tolist()):
+                    del self._notes[iteration]
             self._unread.clear()
 
     def finish(self) -> Columns:

@@ -8,7 +8,6 @@ import numpy as np
 from annotated_types import Gt, Le, MinLen
 
 from polyak_exp.compiled.jit import Vector, borrow, compiled, vector_at
-from polyak_exp.compiled.vectors import separation
 from polyak_exp.core.family import Family
 from polyak_exp.core.problem import Problem
 
@@ -31,7 +30,9 @@ class Powers(NamedTuple):
 def radial_kernel(table: int, point: int, slope: int) -> float:
     data = borrow(table, Radial)
     theta, gradient = vector_at(point, data.truth.size), vector_at(slope, data.truth.size)
-    square = separation(theta, 1.0, data.truth) ** 2
+    square = 0.0
+    for index in range(theta.size):
+        square += (theta[index] - data.truth[index]) * (theta[index] - data.truth[index])
     signal, noise = square ** (data.p - 1), data.noise * square ** (data.q - 1)
     for index in range(theta.size):
         gradient[index] = (signal - noise) * (theta[index] - data.truth[index])

@@ -54,7 +54,7 @@ BOUNDS = {
         "for η·r₀^α ≤ 1, r ≤ (αηt)^(−1/α)",
         lambda constants: constants.method == "gd" and constants.eta * constants.start_radius**constants.alpha <= 1,
         "radius",
-        lambda constants, t: (constants.alpha * constants.eta * t) ** (-1 / constants.alpha),
+        lambda constants, t: 1 / (constants.alpha * constants.eta * t) ** (1 / constants.alpha),
         relative=True,
     ),
 }
