@@ -18,8 +18,9 @@ from polyak_exp.core.problem import checked_array
 from polyak_exp.core.state import State
 from polyak_exp.core.stopping import Scales
 from polyak_exp.errors import InputError
+from polyak_exp.experiment.bench import Bench
 from polyak_exp.experiment.journal import Columns
-from polyak_exp.experiment.supervisor import Bench, Supervisor
+from polyak_exp.experiment.supervisor import Supervisor
 from polyak_exp.experiment.trial import OPTIMIZER, Trial, stream
 from polyak_exp.experiment.yardstick import Row, Yardstick
 from polyak_exp.results.endings import BROKE_DOWN

@@ -7,24 +7,21 @@ from typing import Any
 import numpy as np
 
 from polyak_exp.compiled.batch import Batch
-from polyak_exp.compiled.jit import Kernel, address, entry_address, vector_at
+from polyak_exp.compiled.jit import Kernel, address
 from polyak_exp.config.components import Component
 from polyak_exp.core import state as states
 from polyak_exp.core.bound import Circumstances
 from polyak_exp.core.clock import at_the_cost_of, seconds_so_far, system_clock
 from polyak_exp.core.escape import give_up
-from polyak_exp.core.hessian import by_differences
-from polyak_exp.core.lazy import lazy
 from polyak_exp.core.metric import SECONDS, trace_columns
-from polyak_exp.core.observer import observe, settle
-from polyak_exp.core.problem import Problem, checked_array
+from polyak_exp.core.observer import settle
+from polyak_exp.core.problem import checked_array
 from polyak_exp.core.rows import ReadOnly, read_only
 from polyak_exp.core.run import RECORDED_NAMES, STUCK, Run, set_clock, set_estimate
-from polyak_exp.core.state import State
-from polyak_exp.core.stopping import Scales
 from polyak_exp.errors import InputError, PolyakError
+from polyak_exp.experiment.bench import Bench, hessian_of
 from polyak_exp.experiment.journal import BoundCheck, Columns, Journal
-from polyak_exp.experiment.trial import OPTIMIZER, Trial, stream
+from polyak_exp.experiment.trial import OPTIMIZER, stream
 
 MOST_SHUFFLED = 10**9  # rows
 OVERRUN_FACTOR, OVERRUN_SECONDS = 10, 60  # past max_seconds, so that a long step or import is not taken for a hang
@@ -52,75 +49,6 @@ def end_overrun() -> None:
             give_up("the optimizer went on far past max_seconds without calling evaluate or reading run.active")
 
 
-def _hessian_of(problem: Problem) -> Kernel:
-    return problem.hessian() if problem.hessian else by_differences(problem.kernel, problem.dimension)
-
-
-class Bench:
-    """What the runs of one trial share: a first state to copy, its vectors, and kernels that are built once."""
-
-    def __init__(self, trial: Trial, scales: Scales) -> None:
-        self.trial, self.scales = trial, scales
-        self.kernels: dict[int, Kernel] = {}
-        scenario, problem, dimension = trial.scenario, trial.problems[0], trial.start.size
-        self.vectors = np.empty((6, dimension))
-        first, limits = address(self.vectors), scenario.limits
-        kept, average, latest, estimate, scratch, truth = range(first, first + 48 * dimension, 8 * dimension)
-        self.condition = scenario.rule.condition(scales)
-        self.template = template = State.blank(
-            n=min(trial.training_rows, states.NEVER),
-            lower_bound=problem.lower_bound,
-            dimension=dimension,
-            observer=entry_address(observe),
-            hook=_HOOK.function,
-            cancel=address(trial.cancel),
-            kept=kept,
-            average=average,
-            latest=latest,
-            estimate=estimate,
-            scratch=scratch,
-            iterate=states.ITERATES.index(scenario.iterate),
-            iterate_is_default=not (limits.iterate or scenario.rule.default_iterate),
-            max_iterations=limits.max_iterations,
-            **scenario.rule.fields(scales),
-        )
-        if limits.max_epochs:
-            template.max_rows = limits.max_epochs * max(trial.training_rows, 1)
-        if limits.max_seconds:
-            template.clock_at, template.max_seconds = 0, limits.max_seconds
-        for held in trial.problems[1:]:
-            template.holdout_kernel, template.holdout_data = held.kernel.function, held.kernel.data
-        if (measure := trial.family.distance) and (theta_star := trial.truth) is not None:
-            self._distance = problem.failures.kernel(
-                lambda _, point, __: measure(vector_at(point, dimension), theta_star), None
-            )
-            template.distance_kernel = self._distance.function
-        elif trial.truth_is_point:
-            self.vectors[5] = trial.centre
-            template.truth, template.symmetric = truth, trial.family.symmetric
-
-    @lazy
-    def direct(self) -> Problem:
-        return self.trial.family.direct(self.trial.data, self.trial.centre.copy())
-
-    def kernel(self, request: int) -> Kernel:
-        if request not in self.kernels:
-            self.kernels[request] = self._build(request)
-        return self.kernels[request]
-
-    def _build(self, request: int) -> Kernel:
-        trial, problem = self.trial, self.trial.problems[0]
-        if request == states.LOAD_HESSIAN:
-            return _hessian_of(problem)
-        if request == states.LOAD_EM:
-            if not problem.em:
-                raise PolyakError("this model has no EM update")
-            return problem.em()
-        if not trial.size or "closed_form" in trial.scenario.provides:
-            raise PolyakError("evaluate_batch needs a model with rows of data")
-        return trial.family.batches(trial.data, trial.training_rows, problem.dimension, problem.failures)
-
-
 class Supervisor:
     def __init__(
         self, bench: Bench, method: Component, trace: bool | str, timed: bool, start_radius: float | None
@@ -128,6 +56,7 @@ class Supervisor:
         self._bench, self._trial, self._trace = bench, bench.trial, trace
         trial, problem = bench.trial, bench.trial.problems[0]
         self.state = state = bench.template.copy()
+        state.hook = _HOOK.function
         self.failures, self.journal = problem.failures, None
         self.checks: dict[str, BoundCheck] = {}
         self.lock = threading.RLock()
@@ -221,7 +150,7 @@ class Supervisor:
         elif request == states.LOAD_HESSIAN:
             self._hessian = self._bench.kernel(request)
             if self._clocked:
-                self._hessian = at_the_cost_of(_hessian_of(self._bench.direct), self._hessian, state)
+                self._hessian = at_the_cost_of(hessian_of(self._bench.direct), self._hessian, state)
             state.hessian_kernel, state.hessian_data, _ = self._hessian
         elif request == states.LOAD_EM:
             state.em_kernel, state.em_data, _ = self._bench.kernel(request)
