@@ -18,7 +18,7 @@ from polyak_exp.core.problem import checked_array
 from polyak_exp.core.state import State
 from polyak_exp.core.stopping import Scales
 from polyak_exp.errors import InputError
-from polyak_exp.experiment.bench import Bench
+from polyak_exp.experiment.groundwork import Groundwork
 from polyak_exp.experiment.journal import Columns
 from polyak_exp.experiment.supervisor import Supervisor
 from polyak_exp.experiment.trial import OPTIMIZER, Trial, stream
@@ -73,8 +73,8 @@ class Runner:
         return self.yardstick.scales if self.yardstick else Scales(self.trial.size or 1, 1.0, math.nan, math.nan)
 
     @lazy
-    def _bench(self) -> Bench:
-        return Bench(self.trial, self._scales)
+    def _groundwork(self) -> Groundwork:
+        return Groundwork(self.trial, self._scales)
 
     def _options(self, method: Component) -> dict[str, Any]:
         if method.target.takes_rng:
@@ -85,7 +85,7 @@ class Runner:
         """A few steps that are thrown away, so that no timed run has to import, compile or load anything."""
         with contextlib.suppress(Exception):  # the run itself reports it
             if method.target.iterates:
-                supervisor = Supervisor(self._bench, method, False, True, self.start_radius)
+                supervisor = Supervisor(self._groundwork, method, False, True, self.start_radius)
                 supervisor.state.max_iterations = min(supervisor.state.max_iterations, WARM_UP_STEPS)
                 supervisor.state.clock_at = states.NEVER  # only a loop that takes no steps runs out of time
                 supervisor.drive(method, self._options(method))
@@ -171,7 +171,7 @@ class Runner:
         return oracle.finish(sparsely=True) | ({"loss": loss} if self.yardstick else {})
 
     def _iterate(self, method: Component, trace: bool | str, timed: bool) -> tuple[Row, Columns]:
-        supervisor = Supervisor(self._bench, method, trace, timed, self.start_radius)
+        supervisor = Supervisor(self._groundwork, method, trace, timed, self.start_radius)
         returned, state = supervisor.drive(method, self._options(method)), supervisor.state
         if state.iteration < 0:
             raise InputError(f"{method.name} returned without calling evaluate(run, theta)")
@@ -195,7 +195,7 @@ class Runner:
             row[SECONDS.name] = state.seconds
         if supervisor.checks:
             row[BOUNDS] = {name: check.result for name, check in supervisor.checks.items()}
-        estimate = self._bench.vectors[1 if state.iterate == states.AVERAGE and not state.gauges_average else 0]
+        estimate = self._groundwork.vectors[1 if state.iterate == states.AVERAGE and not state.gauges_average else 0]
         optimum = self._complete(row, estimate)
         return row, self._trace(columns, state, optimum) if columns else {}
 

@@ -19,7 +19,7 @@ from polyak_exp.core.problem import checked_array
 from polyak_exp.core.rows import ReadOnly, read_only
 from polyak_exp.core.run import RECORDED_NAMES, STUCK, Run, set_clock, set_estimate
 from polyak_exp.errors import InputError, PolyakError
-from polyak_exp.experiment.bench import Bench, hessian_of
+from polyak_exp.experiment.groundwork import Groundwork, hessian_of
 from polyak_exp.experiment.journal import BoundCheck, Columns, Journal
 from polyak_exp.experiment.trial import OPTIMIZER, stream
 
@@ -51,11 +51,11 @@ def end_overrun() -> None:
 
 class Supervisor:
     def __init__(
-        self, bench: Bench, method: Component, trace: bool | str, timed: bool, start_radius: float | None
+        self, groundwork: Groundwork, method: Component, trace: bool | str, timed: bool, start_radius: float | None
     ) -> None:
-        self._bench, self._trial, self._trace = bench, bench.trial, trace
-        trial, problem = bench.trial, bench.trial.problems[0]
-        self.state = state = bench.template.copy()
+        self._groundwork, self._trial, self._trace = groundwork, groundwork.trial, trace
+        trial, problem = groundwork.trial, groundwork.trial.problems[0]
+        self.state = state = groundwork.template.copy()
         state.hook = _HOOK.function
         self.failures, self.journal = problem.failures, None
         self.checks: dict[str, BoundCheck] = {}
@@ -63,11 +63,11 @@ class Supervisor:
         self.late_calls: list[float] = []
         self._clocked: Kernel | None = None
         self._shown = False  # whether the method has read the data or the model
-        bench.vectors[0], bench.vectors[1] = trial.start, 0.0
+        groundwork.vectors[0], groundwork.vectors[1] = trial.start, 0.0
         if "optimum" in method.target.needs:
             if lacking := trial.facts.lacks.get("optimum"):
                 raise InputError(lacking)
-            state.optimum = bench.scales.optimum
+            state.optimum = groundwork.scales.optimum
         if trial.scenario.bounds:
             self._find_bounds(method, math.nan if start_radius is None else start_radius)
 
@@ -76,7 +76,7 @@ class Supervisor:
         for check in self.checks.values():
             written += [name for name in (check.bound.metric, check.bound.unless) if name not in ("", "iteration")]
         wanted = {*written, watched, "loss" if state.iterate == states.BEST else ""}
-        self.oracle = oracle = problem.oracle(method.target.objective, wanted, bench.vectors[1])
+        self.oracle = oracle = problem.oracle(method.target.objective, wanted, groundwork.vectors[1])
         state.ask_kernel, state.ask_data, _ = oracle.ask
         state.gauge_kernel, state.gauge_data, _ = oracle.gauge
         state.fused_kernel, state.fused_data, _ = oracle.fused
@@ -85,7 +85,7 @@ class Supervisor:
             state.unfused = oracle.fused[:2] != oracle.ask[:2]
             # A time limit that only guards against a hang has nothing to be fair to.
             if problem.has_shortcut and (timed or trial.scenario.rule.ends_at_limit):
-                self._clocked = at_the_cost_of(bench.direct.kernel, oracle.ask, state)
+                self._clocked = at_the_cost_of(groundwork.direct.kernel, oracle.ask, state)
                 state.ask_kernel, state.ask_data = state.fused_kernel, state.fused_data = self._clocked[:2]
         state.ask_rows, state.level = oracle.rows or max(state.n, 1), self._place_of(oracle.level)
         state.gauges_average = state.iterate == states.AVERAGE and not oracle.takes_average
@@ -93,10 +93,10 @@ class Supervisor:
             state.gauges_average or oracle.reads_average,
             "gradient_norm" in wanted,
         )
-        if bench.condition:
+        if groundwork.condition:
             state.watched, state.at_most = (
                 self._place_of(watched) or state.place("model_metric"),
-                bench.condition.at_most,
+                groundwork.condition.at_most,
             )
         self._watches_python = state.watched == state.place("model_metric")
         if self._watches_python and not trial.family.measure:
@@ -129,7 +129,7 @@ class Supervisor:
 
     def _metric_to_watch(self) -> str:
         """The condition's metric, as it is taken on the iterate that the row will describe."""
-        name = self._bench.condition.metric if self._bench.condition else ""
+        name = self._groundwork.condition.metric if self._groundwork.condition else ""
         for metric in self._trial.family.metrics if self.state.iterate == states.AVERAGE else ():
             if metric.name == name:
                 return metric.of_average or name
@@ -148,14 +148,14 @@ class Supervisor:
         elif request == states.GIVE_UP:
             give_up(STUCK)
         elif request == states.LOAD_HESSIAN:
-            self._hessian = self._bench.kernel(request)
+            self._hessian = self._groundwork.kernel(request)
             if self._clocked:
-                self._hessian = at_the_cost_of(hessian_of(self._bench.direct), self._hessian, state)
+                self._hessian = at_the_cost_of(hessian_of(self._groundwork.direct), self._hessian, state)
             state.hessian_kernel, state.hessian_data, _ = self._hessian
         elif request == states.LOAD_EM:
-            state.em_kernel, state.em_data, _ = self._bench.kernel(request)
+            state.em_kernel, state.em_data, _ = self._groundwork.kernel(request)
         elif request == states.LOAD_BATCHES:
-            kernel = self._bench.kernel(request)
+            kernel = self._groundwork.kernel(request)
             self._batch = Batch.blank(data=kernel.data)
             state.batch_kernel, state.batch = kernel.function, address(self._batch)
         elif request == states.LOAD_ORDER:
@@ -169,7 +169,7 @@ class Supervisor:
         """The model's Python metrics: at recorded iterations, and at all if the stopping rule watches one."""
         state, measure = self.state, self._trial.family.measure
         assert measure
-        values = measure(self._bench.vectors[2], self._trial.truth)
+        values = measure(self._groundwork.vectors[2], self._trial.truth)
         if self.journal and self._trace:
             self.journal.note(state.iteration, values)
             state.measure_at = self.journal.next_recorded(state.iteration)
@@ -207,7 +207,7 @@ class Supervisor:
 
     def _take_answer(self, run: Run, result: Any) -> None:
         """Measure what the method has named, or returned, since its last evaluation."""
-        state, condition = self.state, self._bench.condition
+        state, condition = self.state, self._groundwork.condition
         method_decides = self._trial.scenario.rule.ends_at_rest and not condition
         if method_decides and (isinstance(result, list | tuple) or getattr(result, "ndim", 0) > 0):
             set_estimate(run, checked_array(result, (state.dimension,), "the estimate that an optimizer returns"))
@@ -248,7 +248,7 @@ class Supervisor:
             return {}
         if self._trace and self._trial.family.measure and self.state.journaled_at >= 0:
             self.journal.note(
-                self.state.journaled_at, self._trial.family.measure(self._bench.vectors[2], self._trial.truth)
+                self.state.journaled_at, self._trial.family.measure(self._groundwork.vectors[2], self._trial.truth)
             )
         columns = self.journal.finish()
         return columns if self._trace else {}

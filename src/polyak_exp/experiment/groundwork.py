@@ -18,7 +18,7 @@ def hessian_of(problem: Problem) -> Kernel:
     return problem.hessian() if problem.hessian else by_differences(problem.kernel, problem.dimension)
 
 
-class Bench:
+class Groundwork:
     """A first state to copy, its vectors, and kernels that are built once."""
 
     def __init__(self, trial: Trial, scales: Scales) -> None:
