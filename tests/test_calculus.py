@@ -2,6 +2,7 @@
 
 import functools
 import math as scalar
+import tracemalloc
 import types
 
 import mpmath
@@ -120,6 +121,17 @@ def test_chosen_rows_and_either_vector_width_agree_with_numpy(seed, monkeypatch)
         np.testing.assert_allclose(found, wanted, atol=1e-7 * np.abs(each).max())
         whole = RowLoss(traced, [rows[chosen[:size]]], l2).problem()(theta)
         np.testing.assert_allclose(found, np.r_[whole], atol=1e-13 * np.abs(each).max(), rtol=0)
+
+
+def test_rows_that_need_converting_are_laid_out_without_a_second_copy():
+    rows = np.asfortranarray(np.random.default_rng(0).standard_normal((100_003, 20)))
+    row_problem.tiled([rows[:9]])
+    tracemalloc.start()
+    tiles = row_problem.tiled([rows])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.2 * rows.nbytes
+    np.testing.assert_array_equal(tiles.transpose(0, 2, 1).reshape(-1, 20)[: len(rows)], rows)
 
 
 def sigmoid(x):

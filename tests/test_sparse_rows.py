@@ -14,6 +14,12 @@ from tests.helpers import on_rows
 LINK = Link(lambda z, y: math.softplus(-y * z), "loss")
 
 
+def test_the_hessian_of_a_single_row():
+    problem = LinkLoss(LINK, sparse.coo_array([[1.0, 0.0, 2.0]]), np.ones(1)).problem()
+    found = problem.through(problem.hessian(), np.zeros(3), (3, 3))[1]
+    np.testing.assert_allclose(found, np.outer([1, 0, 2], [1, 0, 2]) / 4)
+
+
 @pytest.mark.parametrize("ordered", [True, False])
 @pytest.mark.parametrize(
     ("n", "width", "longest"),

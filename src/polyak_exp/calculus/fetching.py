@@ -10,6 +10,7 @@ from polyak_exp.calculus.instructions import FLOAT, INDEX, WORD, Writer
 AHEAD = 2048  # bytes past the next group, at which tiles are asked for
 ROWS_AHEAD = 24  # places in the order, at which scattered rows are
 LINE = 64  # bytes
+LINES = 6  # of a scattered row; the CPU sees by itself that the rest will follow
 
 
 class InOrder:
@@ -44,7 +45,7 @@ class ByNumber(InOrder):
         return self._row(self.builder.load(self.builder.gep(self._numbers, [place])))
 
     def _ask_ahead_of(self, place: Any, further: int) -> None:
-        row, last = self._chosen(place, further + ROWS_AHEAD), 8 * (self.columns - 1)
+        row, last = self._chosen(place, further + ROWS_AHEAD), min(8 * (self.columns - 1), LINES * LINE)
         for offset in [*range(0, last, LINE), last]:
             self.writer.prefetch(row, offset)
 

@@ -17,7 +17,7 @@ from polyak_exp.calculus.tracing import INPUTS, Recording, Traced
 from polyak_exp.compiled.cache import remembered
 from polyak_exp.compiled.jit import Kernel, Vector, address
 
-# What is wanted. All but the second are of rows in tiles.
+# What is wanted. All but CHOSEN are of rows in tiles.
 GRADIENT = "gradient"  # the mean loss and its gradient
 CHOSEN = "chosen"  # the same, of the rows of a matrix that a batch names
 CURVATURE = "curvature"  # the Hessian times a direction

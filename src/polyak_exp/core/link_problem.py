@@ -63,16 +63,16 @@ class LinkLoss:
 
     def _matrix(self, theta: Vector) -> Matrix:
         """Xᵀ·diag(second derivatives)·X/n + l2·I."""
-        tiles = tiled([(self._features @ theta)[:, None], self._target[:, None]])
+        rows: Any = shifted(self._features) if is_sparse(self._features) else self._features
+        tiles = tiled([(rows @ theta)[:, None], self._target[:, None]])
         link = on_first(kernel_of(self._link.traced, BENDS, tiles), self._n)
         call(link.function, link.data, 0, 0)
         bends = tiles[:, 0].ravel()[: self._n] / self._n
-        if is_sparse(self._features):
-            rows = shifted(self._features)
+        if is_sparse(rows):
             cross = np.outer(rows.matrix.T @ bends + bends.sum() / 2 * rows.shift, rows.shift)
             matrix = (rows.matrix.T @ rows.matrix.multiply(bends[:, None])).toarray() + cross + cross.T
         else:
-            matrix = self._features.T @ (self._features * bends[:, None])
+            matrix = rows.T @ (rows * bends[:, None])
         return (matrix + matrix.T) / 2 + self._l2 * np.eye(self._size)
 
     def hessian(self, failures: Failures) -> Kernel:

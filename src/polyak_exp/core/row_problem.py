@@ -14,6 +14,8 @@ from polyak_exp.compiled.tiles import aligned, place
 from polyak_exp.compiled.vectors import fill
 from polyak_exp.core.problem import Problem
 
+CHUNK_VALUES = 2**17  # laid out at a time, so that an array which has to be converted is never held twice
+
 
 class Products(NamedTuple):
     """A kernel of the Hessian times `direction`."""
@@ -46,8 +48,10 @@ def blank_tiles(n: int, columns: int) -> Tiles:
 
 def tiled(parts: Sequence[Matrix]) -> Tiles:
     tiles, start = blank_tiles(len(parts[0]), sum(part.shape[1] for part in parts)), 0
+    count = lanes() * math.ceil(CHUNK_VALUES / tiles[0].size)
     for part in parts:
-        place(tiles, 0, start, np.require(part, np.float64, ["C", "W"]), np.empty(0))
+        for first in range(0, len(part), count):
+            place(tiles, first, start, np.require(part[first : first + count], np.float64, ["C", "W"]), np.empty(0))
         start += part.shape[1]
     return tiles
 
