@@ -343,3 +343,16 @@ def test_the_excess_at_the_truth_is_of_the_loss_there(theta_star):
     yardstick, row = Yardstick(trial), {"loss": 9.0}
     optimum = yardstick.complete(row, trial.start)
     assert row["truth_excess"] == trial.problems[0](theta_star)[0] - optimum > 0
+
+
+@pytest.mark.parametrize("change", [{"n": 40}, {"n": 400, "stop": {"rule": "holdout", "share": 0.9}}])
+def test_a_mixture_on_few_rows_is_searched_in_all_directions(change):
+    setting = load({"model": "mlr", "theta_star": [0.4] * 4, "optimizers": "em"} | change).settings[0]
+    rng, missed = np.random.default_rng(0), np.zeros(2, int)
+    for seed in range(100):
+        trial = Trial(setting.scenario, change["n"], seed, np.zeros(1))
+        yardstick = Yardstick(trial)
+        starts = [trial.centre, *rng.standard_normal((30, 4))]
+        ends = [descend_from(trial.problems[0], start, yardstick._search[1], trial.cancel).loss for start in starts]
+        missed += np.array([yardstick.reference.loss, ends[0]]) > min(ends) + 1e-4
+    assert missed[0] <= 1 and missed[1] >= 5  # the second is θ* alone

@@ -143,7 +143,7 @@ class Family:
         return [centre, start, *others]
 
     def expected_error(self, n: int, centre: Vector) -> float | None:
-        """About how far the minimizer is from θ*, where its own sample has one basin around that. Otherwise None."""
+        """About how far the minimizer is from θ*, if the solver needs no start but θ* on its own sample. Else None."""
         return None
 
     def shown(self) -> Any:

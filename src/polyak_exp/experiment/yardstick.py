@@ -57,9 +57,9 @@ class Yardstick:
     def _search(self) -> tuple[list[Vector], Sizes]:
         """Where the solver starts, and the scales that it works in."""
         trial, family = self._trial, self._trial.family
-        if trial.size and not trial.features and (error := family.expected_error(trial.size, trial.centre)):
+        if trial.size and not trial.features and (error := family.expected_error(trial.training_rows, trial.centre)):
             return [trial.centre], Sizes(np.ones(trial.start.size), error, self._precision, exact=True)
-        starts = list(family.starts(trial.rng, trial.size, trial.centre, trial.start))
+        starts = list(family.starts(trial.rng, trial.training_rows, trial.centre, trial.start))
         if family.start:
             starts += [family.start(trial.rng, trial.data) for _ in range(family.restarts)]
             starts = [start for start in starts if start.size == trial.start.size]

@@ -11,6 +11,7 @@ from polyak_exp.calculus.tracing import record
 from polyak_exp.compiled.elementary import LN2
 from polyak_exp.compiled.jit import Kernel, Matrix, Vector, address, compiled, lend
 from polyak_exp.compiled.tiles import aligned, columns_of
+from polyak_exp.compiled.vectors import random_direction
 from polyak_exp.core import em
 from polyak_exp.core.link_problem import Link, LinkLoss
 from polyak_exp.core.options import Sigma
@@ -23,6 +24,7 @@ from polyak_exp.models.mixtures.kernel import Mixture, Series, mixture_kernel
 from polyak_exp.models.streamed import StreamedFamily
 
 MOST_TRACED = 1000  # dimensions
+ENOUGH = 100  # rows for each dimension
 CLEAR = 10  # noise radii from the origin
 
 
@@ -133,9 +135,16 @@ class SymmetricMixture(StreamedFamily):
     def noise_radius(self, n: int, dimension: int) -> float:
         return self.sigma * (dimension / n) ** 0.25 / 2
 
+    def starts(self, rng: np.random.Generator, n: int, centre: Vector, start: Vector) -> Iterable[Vector]:
+        """A small sample can have a lower minimum in any direction. Gaussians in the plane hardly ever do."""
+        first, *near = super().starts(rng, n, centre, start)
+        count = 6 if n < ENOUGH * centre.size and (self.uses_target or centre.size > 2) else 0
+        radius = math.hypot(*centre) + self.sigma / 2
+        return [first, *(radius * random_direction(rng, centre.size) for _ in range(count)), *near]
+
     def expected_error(self, n: int, centre: Vector) -> float | None:
         """In units of σ, the curvature at ‖θ‖ = t is about t² until it levels off, and sampling moves it by 2√(d/n)."""
-        if n < 100 * centre.size or math.hypot(*centre) < CLEAR * self.noise_radius(n, centre.size):
+        if n < ENOUGH * centre.size or math.hypot(*centre) < CLEAR * self.noise_radius(n, centre.size):
             return None
         return self.sigma * math.sqrt(centre.size / n)
 
