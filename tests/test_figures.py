@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
+from scipy.optimize import isotonic_regression
 
 from polyak_exp import InputError
+from polyak_exp.plotting import guides
 from polyak_exp.plotting.legends import divide, entry
 from tests.helpers import GMM, SEPARABLE, budget, run
 
@@ -161,3 +163,8 @@ def test_an_entry_that_means_two_things_stays_under_its_panel():
     assert divide([[common, first], [common, first]]) == ([common, first], [[], []])
     assert divide([[common, first], [common, second]]) == ([common], [[first], [second]])
     assert divide([[first], [first], [second]]) == ([first], [[], [], [second]])
+
+
+def test_labels_are_spread_by_isotonic_regression():
+    for values in np.random.default_rng(0).standard_normal((20, 7)):
+        np.testing.assert_allclose(guides._rising(values), isotonic_regression(values).x)

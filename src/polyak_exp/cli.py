@@ -221,12 +221,16 @@ def list_components(
     schema: Annotated[bool, Option("--schema", help="Print the JSON Schema of a config instead.")] = False,
 ) -> None:
     """Show the components with their options, and the bundled configs."""
-    import json
+    if schema:
+        import json
 
-    from polyak_exp.config.catalogue import catalogue
-    from polyak_exp.config.schema import config_schema
+        from polyak_exp.config.schema import config_schema
 
-    print(json.dumps(config_schema(), indent=1, ensure_ascii=False) if schema else catalogue())
+        print(json.dumps(config_schema(), indent=1, ensure_ascii=False))
+    else:
+        from polyak_exp.config.catalogue import catalogue
+
+        print(catalogue())
 
 
 @app.command()

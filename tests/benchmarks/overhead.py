@@ -64,5 +64,6 @@ if __name__ == "__main__":
     assert abs(answer - pd.read_parquet(folder / "outputs/out.parquet").objective_value[0]).max() < 1e-15
     print(f"100,000 tiny runs: {ours * 1e6:.0f} µs a run; benchopt {theirs * 1e6:.0f} µs; {theirs / ours:.0f}×")
     sampled = {"model": "gmm", "theta_star": [0, 0], "n": 20, "optimizers": ["em", "polyak"], "seeds": 50_000}
+    sweep("tiny", sampled | {"seeds": 1})  # warms the compile cache
     ours = sweep("tiny", sampled)[0] / 100_000
     print(f"the same, each pair on its own sample and solve: {ours * 1e6:.0f} µs a run; {theirs / ours:.0f}×")

@@ -10,14 +10,11 @@ from polyak_exp.config import loader
 from polyak_exp.config.loader import Config
 from polyak_exp.config.plan import Plan
 from polyak_exp.errors import InputError
-from polyak_exp.experiment.sweep import Forecast, Sweep
-from polyak_exp.experiment.workers.cluster import connect
-from polyak_exp.results.folder import locked
 from polyak_exp.results.layout import CHANGED, raw_tables
-from polyak_exp.results.replacement import require_room
 
 if TYPE_CHECKING:
     from polyak_exp.api.result import Result
+    from polyak_exp.experiment.sweep import Forecast, Sweep
     from polyak_exp.plotting.figures import Style
 
 
@@ -38,7 +35,7 @@ def _sweeps(
     local: bool,
     plot: bool,
     progress: bool,
-) -> list[Sweep]:
+) -> list["Sweep"]:
     """Check every config before any of them runs."""
     if jobs is not None and jobs < 1:
         raise InputError("--jobs: must be at least 1")
@@ -50,6 +47,9 @@ def _sweeps(
         raise InputError(
             f"two of these configs would write to {max(folders, key=folders.count)}; run them separately with --out"
         )
+    from polyak_exp.experiment.sweep import Sweep
+    from polyak_exp.results.replacement import require_room
+
     sweeps = [Sweep(plan, folder, jobs, local) for plan, folder in zip(plans, folders, strict=True)]
     for plan, folder in zip(plans, folders, strict=True):
         require_room(folder, raw_tables(plan.header), plot)
@@ -68,7 +68,7 @@ def forecast(
     fresh: bool = False,
     local: bool = True,
     plot: bool = True,
-) -> list[Forecast]:
+) -> list["Forecast"]:
     """Check configs and count their missing runs, without running or writing anything."""
     return [sweep.forecast(fresh) for sweep in _sweeps(configs, out, overrides, jobs, local, plot, progress=True)]
 
@@ -87,6 +87,9 @@ def run_all(
 ) -> Iterator["Result"]:
     """`run` for several configs, yielding each result as it is done. Each gets its own folder inside `out`."""
     sweeps = _sweeps(configs, out, overrides, jobs, scheduler is None, plot, progress)
+    from polyak_exp.experiment.workers.cluster import connect
+    from polyak_exp.results.folder import locked
+
     if style:
         from polyak_exp.plotting.figures import styled
 

@@ -1,13 +1,20 @@
 """What `list` shows: the components with their options, and the bundled configs."""
 
+import inspect
 import re
+from typing import Any
 
 from polyak_exp.config.bundled import bundled
 from polyak_exp.config.components import BUILT_IN, parameters
-from polyak_exp.config.schema import summary
+from polyak_exp.core.method import Method
 from polyak_exp.theorems import BOUNDS
 
 HEADINGS = {"model": "Models", "optimizers": "Optimizers", "data": "Data generators", "stop": "Stopping rules"}
+
+
+def summary(component: Any) -> str:
+    """The first line of a component's docstring."""
+    return (inspect.getdoc(component.function if isinstance(component, Method) else component) or "").split("\n")[0]
 
 
 def catalogue() -> str:

@@ -1,14 +1,13 @@
 """The JSON Schema of a config, from the same signatures and sections that validate it."""
 
-import inspect
 from typing import Any
 
+from polyak_exp.config.catalogue import summary
 from polyak_exp.config.components import BUILT_IN, options_schema
 from polyak_exp.config.expectations import SLOPES, Expectation, Panel, Source
 from polyak_exp.config.grids import POPULATION, Span
 from polyak_exp.config.scenario import Init, Limits, Signal
 from polyak_exp.config.tuning import Tune
-from polyak_exp.core.method import Method
 from polyak_exp.data.files import DataFile
 from polyak_exp.inputs.numbers import NUMBER
 from polyak_exp.inputs.sections import Section
@@ -16,11 +15,6 @@ from polyak_exp.inputs.sections import Section
 Schema = dict[str, Any]
 _WRITTEN = {"$ref": "#/$defs/written"}
 _PLUGIN = {"type": "string", "pattern": r"\.py:\w+$"}
-
-
-def summary(component: Any) -> str:
-    """The first line of a component's docstring."""
-    return (inspect.getdoc(component.function if isinstance(component, Method) else component) or "").split("\n")[0]
 
 
 def _relax(node: Any) -> Any:

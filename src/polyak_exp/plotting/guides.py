@@ -175,13 +175,19 @@ def fit_of(curve: Curve, findings: list[Finding]) -> tuple[str, str] | None:
     return kind, f"{round(value, digits) + 0.0:.{digits}f}{width}".replace("-", "−")
 
 
+def _rising(values: Vector) -> Vector:
+    """Isotonic regression, by its min-max formula. Importing SciPy's takes longer than drawing the figure."""
+    places = range(values.size)
+    return np.array(
+        [max(min(values[low : high + 1].mean() for high in places[at:]) for low in places[: at + 1]) for at in places]
+    )
+
+
 def _spread(wanted: Vector, gap: float, top: float) -> Vector:
     """Heights near the wanted ones, in the same order and a gap apart, from 0 to the top."""
-    from scipy.optimize import isotonic_regression
-
     order, steps = np.argsort(wanted, kind="stable"), gap * np.arange(wanted.size)
     heights = np.empty(wanted.size)
-    heights[order] = np.minimum(isotonic_regression(wanted[order] - steps).x.clip(gap / 2), top - steps[-1]) + steps
+    heights[order] = np.minimum(_rising(wanted[order] - steps).clip(gap / 2), top - steps[-1]) + steps
     return heights
 
 

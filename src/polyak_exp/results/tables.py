@@ -38,7 +38,7 @@ class ResultTables:
         self.tuned: dict[str, bool] = (self.manifest.get("tuning") or {}).get("columns", {})
         self.tuning = self._read(TUNING) if self.tuned else None
         self.runs = self._read("runs.csv")
-        if set(self.runs["optimizer"]) != set(self.optimizers):
+        if set(self.runs["optimizer"].unique()) != set(self.optimizers):
             raise damaged(folder / MANIFEST, "does not list the optimizers of runs.csv")
         # The axes whose values are words. n is one where it includes "population".
         self.worded = list(self.manifest["text_columns"])

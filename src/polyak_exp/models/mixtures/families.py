@@ -9,7 +9,7 @@ import numpy as np
 
 from polyak_exp.calculus.tracing import record
 from polyak_exp.compiled.elementary import LN2
-from polyak_exp.compiled.jit import Kernel, Matrix, Vector, address, compiled, lend
+from polyak_exp.compiled.jit import Kernel, Matrix, Vector, address, compiled, entry_address, lend
 from polyak_exp.compiled.tiles import aligned, columns_of
 from polyak_exp.compiled.vectors import random_direction
 from polyak_exp.core import em
@@ -20,7 +20,7 @@ from polyak_exp.core.row_problem import RowLoss
 from polyak_exp.math import softplus, where
 from polyak_exp.models import population
 from polyak_exp.models.mixtures import rows, series
-from polyak_exp.models.mixtures.kernel import Mixture, Series, mixture_kernel
+from polyak_exp.models.mixtures.kernel import Mixture, Series, mixture_kernel, near_origin
 from polyak_exp.models.streamed import StreamedFamily
 
 MOST_TRACED = 1000  # dimensions
@@ -87,6 +87,7 @@ class SymmetricMixture(StreamedFamily):
             largest=math.sqrt(largest) * precision,
             n=n,
             series=address(table) if moments else 0,
+            near=entry_address(near_origin),
             softplus=far.function,
             softplus_table=far.data,
             logcosh=near.function,

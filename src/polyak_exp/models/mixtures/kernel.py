@@ -41,6 +41,7 @@ class Mixture(NamedTuple):
     largest: float  # max ‖u‖
     n: int
     series: int  # the address of a lent Series, or 0
+    near: int  # the address of `near_origin`, which takes less time to compile by itself
     softplus: int  # the kernels of the means of softplus(u·θ) and of log cosh(u·θ)
     softplus_table: int
     logcosh: int
@@ -79,7 +80,7 @@ def _series_value(table: int, theta: Vector, gradient: Vector) -> float:
 
 
 @compiled
-def _near_origin(table: int, point: int, slope: int) -> float:
+def near_origin(table: int, point: int, slope: int) -> float:
     """The mean of log cosh(u·θ), or NaN if θ is too long for it."""
     data = borrow(table, Mixture)
     theta, gradient = vector_at(point, data.centre.size), vector_at(slope, data.centre.size)
@@ -102,7 +103,7 @@ def mixture_kernel(table: int, point: int, slope: int) -> float:
         square, overlap = square + scaled * scaled, overlap + theta[index] * data.centre[index]
     loss, sign, shift, rate = math.nan, 1.0, 0.0, 1.0
     if square < (SERIES * SERIES if data.series else TINY * TINY):
-        loss = data.origin - _near_origin(table, point, slope)
+        loss = data.origin - call(data.near, table, point, slope)
     if math.isnan(loss):
         shift, rate = 1.0, -2.0
         if overlap < 0:
