@@ -258,7 +258,7 @@ def main() -> None:
         signal.signal(number, interrupt)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    gc.set_threshold(100_000)  # the big imports would otherwise spend a fifth of their time in the collector
+    gc.set_threshold(500_000)  # above what the big imports leave behind, or they would wait for the collector
     try:
         app()
     except (PolyakError, MemoryError) as error:

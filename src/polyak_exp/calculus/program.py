@@ -154,14 +154,16 @@ def _loaded(recording: Recording, wanted: str) -> tuple[int, Any]:
     return engine.get_function_address(ENTRY), engine
 
 
+def code_of(recording: Recording, wanted: str) -> int:
+    with _lock:
+        return _loaded(recording, wanted)[0]
+
+
 def kernel_of(traced: Traced, wanted: str, rows: np.ndarray) -> Kernel:
     """One that takes a `Batch` of these rows."""
-    recording = traced.recording
-    with _lock:
-        code = _loaded(recording, wanted)[0]
-    table = np.array([0.0, *traced.numbers, *[0.0] * recording.parameters])
+    table = np.array([0.0, *traced.numbers, *[0.0] * traced.recording.parameters])
     table.view(np.int64)[0] = address(rows)
-    return Kernel(code, address(table), (table, rows))
+    return Kernel(code_of(traced.recording, wanted), address(table), (table, rows))
 
 
 def direction_of(kernel: Kernel, size: int) -> Vector:

@@ -1,7 +1,6 @@
 """NumPy's own normal numbers, drawn faster. Its ziggurat branches on a random sign, and calls out for each word."""
 
 import functools
-import math
 from typing import Any
 
 import numpy as np
@@ -51,9 +50,10 @@ class Generator(np.random.Generator):
     """It gives the same numbers as NumPy's, and has the same state after them."""
 
     def _gains(self, size: Any) -> bool:
-        shape = size if type(size) is tuple else (size,)
-        whole = all(isinstance(length, int | np.integer) and length > 0 for length in shape)
-        return whole and math.prod(map(int, shape)) >= FEW and type(self.bit_generator) is np.random.SFC64
+        count = 1
+        for length in size if type(size) is tuple else (size,):
+            count *= max(int(length), 0) if isinstance(length, (int, np.integer)) else 0
+        return count >= FEW and type(self.bit_generator) is np.random.SFC64
 
     def standard_normal(self, size: Any = None, dtype: Any = np.float64, out: Any = None) -> Any:
         if DISABLED or size is None or dtype is not np.float64 or out is not None or not self._gains(size):

@@ -139,9 +139,10 @@ class SymmetricMixture(StreamedFamily):
     def starts(self, rng: np.random.Generator, n: int, centre: Vector, start: Vector) -> Iterable[Vector]:
         """A small sample can have a lower minimum in any direction. Gaussians in the plane hardly ever do."""
         first, *near = super().starts(rng, n, centre, start)
-        count = 6 if n < ENOUGH * centre.size and (self.uses_target or centre.size > 2) else 0
+        if n >= ENOUGH * centre.size or not (self.uses_target or centre.size > 2):
+            return [first, *near]
         radius = math.hypot(*centre) + self.sigma / 2
-        return [first, *(radius * random_direction(rng, centre.size) for _ in range(count)), *near]
+        return [first, *(radius * random_direction(rng, centre.size) for _ in range(6)), *near]
 
     def expected_error(self, n: int, centre: Vector) -> float | None:
         """In units of σ, the curvature at ‖θ‖ = t is about t² until it levels off, and sampling moves it by 2√(d/n)."""

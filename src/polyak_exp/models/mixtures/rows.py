@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from polyak_exp.calculus.program import GRADIENT, kernel_of
+from polyak_exp.calculus.program import GRADIENT, code_of, kernel_of
 from polyak_exp.calculus.tracing import Traced, record
 from polyak_exp.compiled.batch import on_first
 from polyak_exp.compiled.jit import Kernel, Matrix, Tiles, Vector, compiled
@@ -100,7 +100,8 @@ def _narrow(function: Any, dimension: int) -> Traced:
 def passes(tiles: Tiles, n: int) -> list[Kernel]:
     """For the means of softplus(u·θ) and of log cosh(u·θ)."""
     if tiles.shape[1] <= NARROW:
-        traced = (_narrow(function, tiles.shape[1]) for function in (softplus, logcosh))
-        return [on_first(kernel_of(loss, GRADIENT, tiles), n) for loss in traced]
+        far = on_first(kernel_of(_narrow(softplus, tiles.shape[1]), GRADIENT, tiles), n)
+        # Neither has numbers of its own, so they can share their data.
+        return [far, Kernel(code_of(_narrow(logcosh, tiles.shape[1]).recording, GRADIENT), *far[1:])]
     losses = (LinkLoss(_link(function), tiles[:, :, 0], np.zeros(len(tiles))) for function in (softplus, logcosh))
     return [loss.problem().kernel for loss in losses]
