@@ -6,12 +6,19 @@ from scipy import sparse
 from scipy.special import expit
 
 from polyak_exp import math
-from polyak_exp.compiled.sparse import ShiftedRows
+from polyak_exp.compiled.sparse import CHUNK, ShiftedRows, mean_squares
 from polyak_exp.compiled.strips import SIDE
 from polyak_exp.core.link_problem import Link, LinkLoss
 from tests.helpers import on_rows
 
 LINK = Link(lambda z, y: math.softplus(-y * z), "loss")
+
+
+def test_mean_squares_over_several_chunks():
+    rng = np.random.default_rng(0)
+    rows = ShiftedRows(sparse.random(3000, 200, 0.5, "csr", random_state=rng), rng.standard_normal(200))
+    assert rows.matrix.nnz > 2 * CHUNK
+    np.testing.assert_allclose(mean_squares(rows), (rows.toarray() ** 2).mean(axis=0), rtol=1e-12)
 
 
 def test_the_hessian_of_a_single_row():

@@ -7,6 +7,8 @@ import numpy as np
 
 from polyak_exp.compiled.jit import Matrix, Positions, Vector, compiled
 
+CHUNK = 2**17  # entries that are worked on at a time, since temporaries for all would outweigh the data
+
 
 @dataclass(frozen=True, eq=False)
 class ShiftedRows:
@@ -45,9 +47,12 @@ def mean_squares(features: Any) -> Vector:
     if not is_sparse(features):
         return np.einsum("ij,ij->j", features, features) / len(features)
     rows, (n, width) = shifted(features), features.shape
-    columns, shift = rows.matrix.indices, rows.shift
-    stored = np.bincount(columns, (rows.matrix.data + shift[columns]) ** 2, width)
-    return (stored + (n - np.bincount(columns, minlength=width)) * shift**2) / n
+    stored, counts, shift, chunk = np.zeros(width), np.zeros(width), rows.shift, max(CHUNK, width)
+    for first in range(0, rows.matrix.nnz, chunk):
+        columns, values = rows.matrix.indices[first : first + chunk], rows.matrix.data[first : first + chunk]
+        stored += np.bincount(columns, (values + shift[columns]) ** 2, width)
+        counts += np.bincount(columns, minlength=width)
+    return (stored + (n - counts) * shift**2) / n
 
 
 def longest_square(features: Any) -> float:

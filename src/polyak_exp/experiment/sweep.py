@@ -26,7 +26,7 @@ from polyak_exp.experiment.tasks import READ, TRACED, Task, Workload
 from polyak_exp.experiment.tuning import warnings_of
 from polyak_exp.experiment.versions import engine
 from polyak_exp.experiment.workers.cluster import run_on_cluster
-from polyak_exp.experiment.workers.memory import affordable_jobs
+from polyak_exp.experiment.workers.memory import affordable_jobs, return_freed_memory
 from polyak_exp.experiment.workers.pool import run_locally
 from polyak_exp.plugins import fingerprints, importer, stamps
 from polyak_exp.plugins.reads import Reads
@@ -93,6 +93,8 @@ class Sweep:
     def __init__(self, plan: Plan, folder: Path, jobs: int | None, local: bool) -> None:
         self.plan, self.folder = plan, folder
         files.require_ours(folder)
+        if any(setting.scenario.data and setting.scenario.data.size for setting in plan.settings):
+            return_freed_memory()
         self.jobs = affordable_jobs(plan, jobs) if local else 0
         reads = Reads(file for file, _ in plan.sources.files.values())
         # The user's code can keep what it reads during the checks.

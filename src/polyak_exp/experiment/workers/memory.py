@@ -1,6 +1,8 @@
 """How much memory a sweep may use, and how many workers fit in it."""
 
 import contextlib
+import ctypes
+import platform
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -56,6 +58,12 @@ def available_memory() -> float:
     import psutil
 
     return float(min([psutil.virtual_memory().available, *cgroup_rooms()]))
+
+
+def return_freed_memory() -> None:
+    """glibc keeps what was freed while a file was parsed, where the workers' threads cannot reuse it."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def affordable_jobs(plan: Plan, jobs: int | None) -> int:
