@@ -32,7 +32,9 @@ class _Pass:
         # LLVM cannot see that this is 0. Else it would keep a column from its first use, and have to spill it.
         self.zero = self.builder.lshr(writer.count, WORD(63))
 
-        group = 1 if max(len(self.order), 4 * source.columns) >= LONG else GROUP - 1 if source.columns > WIDE else GROUP
+        group = GROUP - 1 if source.columns > WIDE else GROUP
+        if max(len(self.order), 4 * source.columns) >= LONG:
+            group = 1
         self.shared |= zip(self.sums, self._blocks(group), strict=True)
         writer.write_all([item for item in self.order if item.stage != ROW], self.shared)
         writer.finish(*(self.shared[item] for item in results))

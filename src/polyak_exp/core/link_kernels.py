@@ -61,17 +61,23 @@ def _project_and_add(rows: Any, theta: Vector, earlier: Any, weights: Vector, gr
 
 
 @compiled
+def _cell(index: int, lanes: int) -> int:
+    """Where a block's row has its z in the link's tiles. Its y is `lanes` further on."""
+    return 2 * index - (index & (lanes - 1))
+
+
+@compiled
 def _apply_link(data: Linear, values: Vector, chosen: int, first: int, n: int) -> float:
     """Turn the z of some of n rows into their weights, and return their share of the loss."""
     cells, lanes = vector_at(address(data.tiles), data.tiles.size), data.tiles.shape[2]
     for index in range(values.size):
-        cell = 2 * index - (index & (lanes - 1))
+        cell = _cell(index, lanes)
         cells[np.uint64(cell)] = values[index]
         cells[np.uint64(cell + lanes)] = data.target[np.uint64(_row(chosen, first + index))]
     record_at(data.link_batch, BATCH).size = values.size
     loss = call(data.link, data.link_batch, 0, 0)
     for index in range(values.size):
-        values[index] = cells[np.uint64(2 * index - (index & (lanes - 1)))] * (1 / n)
+        values[index] = cells[np.uint64(_cell(index, lanes))] * (1 / n)
     return loss * (values.size / n)
 
 
