@@ -79,7 +79,8 @@ def test_norms_neither_underflow_nor_overflow():
 )
 def test_compiled_normals_are_numpys_own(draw):
     ours, numpy = (kind(np.random.SFC64(3)) for kind in (Generator, np.random.Generator))
-    np.testing.assert_array_equal(draw(ours), draw(numpy), strict=True)
+    found, wanted = np.asarray(draw(ours)), np.asarray(draw(numpy))
+    assert found.shape == wanted.shape and found.tobytes() == wanted.tobytes()
     assert ours.random() == numpy.random()
     with pytest.raises(ValueError, match="scale < 0"):
         ours.normal(0, -1, 5000)

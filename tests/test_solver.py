@@ -337,12 +337,13 @@ def test_one_start_is_used_only_where_more_would_find_nothing(model, dimension, 
     assert error is None and gap > 0.1
 
 
-@pytest.mark.parametrize("theta_star", [[0.1, 0], [2, 1]])  # with two starts, and with one
+@pytest.mark.parametrize("theta_star", [[0, 0], [0.1, 0], [2, 1]])  # stationary, with two starts, and with one
 def test_the_excess_at_the_truth_is_of_the_loss_there(theta_star):
     trial = Trial(load(GMM | {"theta_star": theta_star}).settings[0].scenario, 500, 0, np.zeros(1))
     yardstick, row = Yardstick(trial), {"loss": 9.0}
     optimum = yardstick.complete(row, trial.start)
-    assert row["truth_excess"] == trial.problems[0](theta_star)[0] - optimum > 0
+    assert row["truth_excess"] == trial.problems[0](theta_star)[0] - optimum
+    assert row["truth_excess"] > 0 or not any(theta_star)  # this sample's minimizer is the origin itself
 
 
 @pytest.mark.parametrize("change", [{"n": 40}, {"n": 400, "stop": {"rule": "holdout", "share": 0.9}}])
